@@ -10,12 +10,12 @@ from django.db.models.fields.json import KT
 from django.utils import timezone
 from django.utils.dateparse import parse_date
 
-from apps.audit.models import NOUN, REFUSAL, Event
+from apps.audit.models import NOUN, REFUSAL, WORDS, Event
 from apps.common.errors import Refused
 
-_SEARCHED = ("summary", "reason", "actor", "cluster", "pool", "workload")
 _DIGEST = re.compile("[0-9a-f]{64}")
 _MOST_WORDS = 20
+_FEW_MATCHES = 1000
 
 
 class MomentField(forms.DateTimeField):
@@ -98,11 +98,14 @@ class EventFilter(django_filters.FilterSet):
         return events
 
     def search(self, events: QuerySet[Event], name: str, words: str) -> QuerySet[Event]:
+        matching = events.alias(words=WORDS)
         for word in words.split(maxsplit=_MOST_WORDS):
             exact = Q(hash=word) | Q(after__digest=word) if _DIGEST.fullmatch(word) else Q()
-            anywhere = {f"{field}__icontains": word for field in _SEARCHED}
-            events = events.filter(exact | Q(**anywhere, _connector=Q.OR))
-        return events
+            matching = matching.filter(exact | Q(words__icontains=word))
+        # Asked for the newest matches, PostgreSQL reads back through the history until it has a
+        # page of them, which suits only common words. Asked in no order, it uses the index.
+        found = list(matching.order_by().values_list("pk", flat=True)[: _FEW_MATCHES + 1])
+        return matching if len(found) > _FEW_MATCHES else events.filter(pk__in=found)
 
     def by_workload(self, events: QuerySet[Event], name: str, key: str) -> QuerySet[Event]:
         naming = (

@@ -11,6 +11,13 @@ HASHED = (
 # An index serves a filter only if the two are written alike.
 NOUN = Left("action", StrIndex("action", models.Value(".")))  # With its dot: "decision."
 REFUSAL = models.Q(action__endswith="refused")
+# Its index is for PostgreSQL alone, so only the migration `word_index` declares it.
+WORDS = models.Func(
+    *("summary", "reason", "actor", "cluster", "pool", "workload"),
+    template="(%(expressions)s)",
+    arg_joiner=" || ' ' || ",
+    output_field=models.TextField(),
+)
 
 
 class Event(models.Model):

@@ -1,4 +1,5 @@
 import argparse
+import time
 
 from django.core.management import call_command
 from django.db import connection
@@ -13,11 +14,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    return online.reporting_errors(_migrate)
+    return online.reporting_errors(_migrate, interrupted=online.CUT_SHORT)
 
 
 def _migrate() -> None:
     online.start_separately()
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [LOCK])  # Held until this process ends.
+    # To wait inside a query would deadlock with an index that is built concurrently.
+    while not _take_lock():
+        time.sleep(0.5)
     call_command("migrate", interactive=False)
+
+
+def _take_lock() -> bool:
+    """It is held until this process ends."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_lock(%s)", [LOCK])
+        return bool(cursor.fetchone()[0])

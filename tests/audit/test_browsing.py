@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.accounts.actors import OPERATOR, SYSTEM
 from apps.accounts.services import save_user
-from apps.audit import archives, services
+from apps.audit import archives, filters, services
 from apps.audit.models import Event
 from apps.dashboard.differences import Difference, differences
 from apps.reviews.statements import statement_of
@@ -60,6 +60,16 @@ def test_search_takes_every_word_or_a_digest(world):
     assert both(world, q="monday tuesday") == both(world, q="1_0%") == []
     assert "signoff.approved" in [it["action"] for it in both(world, q=decision.digest)]
     assert "<b>" not in world.browser("auditor").get("/history/").text
+
+
+@pytest.mark.parametrize("few", [2, 1000])
+def test_search_finds_all_of_a_common_word_and_none_across_two_fields(world, monkeypatch, few):
+    monkeypatch.setattr(filters, "_FEW_MATCHES", few)
+    fill(5)
+    found = [it["summary"] for it in both(world, q="note ULK")]
+    assert found == [f"Note {number}." for number in (4, 3, 2, 1, 0)]
+    assert len(both(world, q="note", cluster="bulk", until="2999-01-01")) == 5
+    assert both(world, q="note", cluster="prod-eu") == both(world, q="(poolwarden)bulk") == []
 
 
 def test_a_signatures_page_has_its_digest_and_the_wording_on_screen(world):

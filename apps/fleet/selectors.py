@@ -1,9 +1,11 @@
 import threading
 import zlib
-from collections import OrderedDict
 from datetime import timedelta
+from typing import NamedTuple
 
 import msgspec
+from cachetools import LRUCache
+from django.conf import settings
 from django.db.models import F
 
 from apps.common.errors import Conflict, NotFound
@@ -13,9 +15,17 @@ from poolwarden.rollout.situation import Situation
 from poolwarden.rules.cluster import ClusterView, assess
 
 SOAK = timedelta(days=7)
-VIEWS_KEPT = 16
+_MEMORY_PER_BYTE_OF_JSON = 3.5
 
-_views: OrderedDict[str, ClusterView] = OrderedDict()
+
+class _Kept(NamedTuple):
+    digest: str
+    view: ClusterView
+    size: float
+
+
+# By cluster, so that each import takes the place of the one before.
+_views: LRUCache[int, _Kept] = LRUCache(settings.CACHE_BYTES, getsizeof=lambda kept: kept.size)
 _views_lock = threading.Lock()
 
 
@@ -35,17 +45,18 @@ def view_of(cluster: Cluster) -> ClusterView | None:
     if not cluster.snapshot_digest:
         return None
     with _views_lock:
-        if view := _views.get(cluster.snapshot_digest):
-            _views.move_to_end(cluster.snapshot_digest)
-            return view
+        kept = _views.get(cluster.pk)
+    if kept and kept.digest == cluster.snapshot_digest:
+        return kept.view
     # Read together, since an import may have replaced the snapshot since the cluster was read.
     stored = Snapshot.objects.values_list("cluster__snapshot_digest", "content")
     digest, content = stored.get(cluster=cluster)
-    view = assess(msgspec.json.decode(zlib.decompress(content), type=model.Snapshot))
+    text = zlib.decompress(content)
+    view = assess(msgspec.json.decode(text, type=model.Snapshot))
+    # One that is too large is kept alone: it is the dearest to decode again.
+    size = min(len(text) * _MEMORY_PER_BYTE_OF_JSON, _views.maxsize)
     with _views_lock:
-        _views[digest] = view
-        if len(_views) > VIEWS_KEPT:
-            _views.popitem(last=False)
+        _views[cluster.pk] = _Kept(digest, view, size)
     return view
 
 

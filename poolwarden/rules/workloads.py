@@ -11,7 +11,7 @@ from poolwarden.rules.selectors import admits, integer
 JOB_KINDS = ("Job", "CronJob")
 
 
-class WorkloadView(Struct, frozen=True, kw_only=True):
+class WorkloadView(Struct, frozen=True, kw_only=True, gc=False):
     workload: Workload
     key: str
     pools: tuple[str, ...]

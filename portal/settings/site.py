@@ -66,6 +66,8 @@ OWNER_KEYS = env.names("POOLWARDEN_OWNER_KEYS", "team,owner")
 ALLOW_LOCAL_REPOSITORIES = env.flag("POOLWARDEN_ALLOW_LOCAL_REPOSITORIES")
 # A read older than this proves nothing about what is live.
 FRESH_FOR = timedelta(hours=env.number("POOLWARDEN_FRESH_HOURS", 24))
+# What each process may spend on keeping snapshots decoded.
+CACHE_BYTES = env.number("POOLWARDEN_CACHE_MB", 256) * 2**20
 
 PRIVATE_HOSTS = env.names("POOLWARDEN_PRIVATE_HOSTS")
 try:

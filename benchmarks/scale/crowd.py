@@ -14,9 +14,9 @@ from tests.scale.pages import Page
 
 PEOPLE, SECONDS = 50, 120
 SIGNS_EVERY = 30
+_UNFINISHED = "jobs_job WHERE ended_at IS NULL AND not_before <= now()"
 # Falling behind is an error too, or a slow server would pass by being asked less.
 MOST_SECONDS_BEHIND = 10
-_NOT_FOR_ALL = ("/propose/", "/connect/", "/add-cluster/", "/people/")
 
 
 class Request(NamedTuple):
@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
 
 def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
-    open_to_all = [it for it in pages if not any(word in it.address for word in _NOT_FOR_ALL)]
+    open_to_all = [it for it in pages if it.for_all]
     people = list(site.visitors["signers"])[:PEOPLE]
     stored = ("reviews_signoff", "audit_event WHERE action = 'signoff.approved'")
     before = [site.count(rows) for rows in stored]
@@ -37,6 +37,8 @@ def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
             for number, person in enumerate(people)
         ]
         requests = [request for visit in visits for request in visit.result()]
+        spent = ", ".join(f"{name} {site.cpu_seconds(name):.0f}" for name in site.processes)
+        left = site.count(_UNFINISHED)
     errors = [it.error for it in requests if it.error]
     signed = sum(it.is_signature and not it.error for it in requests)
     added = [site.count(rows) - count for rows, count in zip(stored, before, strict=True)]
@@ -45,6 +47,7 @@ def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
         f"\n{len(people)} people made {len(requests)} requests, with {signed} signatures. "
         f"Median {median(seconds) * 1000:.0f} ms, p95 {quantiles(seconds, n=20)[-1] * 1000:.0f} ms."
     )
+    print(f"Seconds of CPU: {spent}. {left} jobs were left to do.")
     print(*sorted(set(errors))[:20], sep="\n", end="")
     if len(people) < PEOPLE or not signed:
         sys.exit("The seeded company has too few people with something to sign.")

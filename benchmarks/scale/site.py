@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -50,14 +51,18 @@ class Site:
 
     def prepare(self) -> None:
         """Seeds unless an earlier run has. Each run then works on a copy of what was seeded."""
+        repositories, kept = self.folder / "repositories", self.folder / "repositories-seed"
+        shutil.rmtree(repositories, ignore_errors=True)
         if not (seeded := self.folder / "seeded").exists():
             print(f"Seeding the {self.size} database", flush=True)
             url = self._replace_database(f"{self.size}_seed")
             self._python("-m", "portal", "migrate", DATABASE_URL=url)
-            repositories = self.folder / f"repositories-{os.getpid()}"
             seeding = ("benchmarks.scale.inside", "seed", self.size, str(repositories))
             self._python("-m", *seeding, DATABASE_URL=url)
+            shutil.rmtree(kept, ignore_errors=True)
+            repositories.rename(kept)
             seeded.touch()
+        shutil.copytree(kept, repositories)
         self._replace_database(self.size, copy_of=f"{self.size}_seed")
         self._python("-m", "portal", "migrate")
         with psycopg.connect(self.environment["DATABASE_URL"], autocommit=True) as connection:
@@ -71,6 +76,16 @@ class Site:
     def count(self, rows: str) -> int:
         with psycopg.connect(self.environment["DATABASE_URL"]) as connection:
             return connection.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
+
+    def cpu_seconds(self, part: str) -> float:
+        """Spent since it started, with its children's."""
+        ticks = 0
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                fields = stat.read_text().rpartition(")")[2].split()
+                if int(fields[2]) == self.processes[part].pid:  # The process group.
+                    ticks += sum(map(int, fields[11:15]))
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def command(self, *arguments: str) -> str:
         return self._python("-m", "portal", *arguments).decode()
@@ -89,7 +104,7 @@ class Site:
                         cwd=ROOT,
                         stdout=log,
                         stderr=log,
-                        start_new_session=True,
+                        process_group=0,
                     )
             wait_for(lambda: is_ready(self.port))
             yield

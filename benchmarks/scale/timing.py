@@ -6,10 +6,11 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median, quantiles
+from typing import Any
 
 from benchmarks.scale.results import Result
 from benchmarks.scale.site import Browser, Site
-from tests.scale.pages import FIRST_OF_HISTORY, LAST_OF_HISTORY, Page
+from tests.scale.pages import FIRST_OF_HISTORY, LAST_OF_HISTORY, OVERVIEW, Page
 
 EMPTY = Page("/empty/", queries=0)
 WARM_UP = 3
@@ -20,6 +21,7 @@ _Times = dict[tuple[str, Page], list[float]]
 
 def measure(full: Site, tenth: Site, pages: Sequence[Page], samples: int) -> Iterator[Result]:
     with full.running("web --processes 1"), tenth.running("web --processes 1"):
+        first_visits = {site.size: _visit_every_cluster(site) for site in (full, tenth)}["full"]
         times = _sample((full, tenth), [EMPTY, *pages], samples)
     p95 = {key: quantiles(values, n=20)[-1] for key, values in times.items()}
     empty = p95["full", EMPTY]
@@ -29,6 +31,8 @@ def measure(full: Site, tenth: Site, pages: Sequence[Page], samples: int) -> Ite
         own, note = p95["full", page], "  search" if page.kind == "search" else ""
         figures = f"{median(times['full', page]):8.1f}{own:8.1f}{own / empty:9.1f}"
         print(f"{page.label:64}{figures}{growth[page]:9.2f}{note}")
+    own, label = quantiles(first_visits, n=20)[-1], f"{OVERVIEW.label}, its first visit"
+    print(f"{label:64}{median(first_visits):8.1f}{own:8.1f}{own / empty:9.1f}")
 
     held = [page for page in pages if page.kind == "page"]
     slowest, steepest = max(held, key=lambda it: p95["full", it]), max(held, key=growth.get)
@@ -39,8 +43,14 @@ def measure(full: Site, tenth: Site, pages: Sequence[Page], samples: int) -> Ite
         yield Result("The history's last page, × its first", ratio, LAST_AGAINST_FIRST)
 
 
+def _visit_every_cluster(site: Site) -> list[float]:
+    """A process decodes a snapshot once after each import, and then keeps it."""
+    browser = Browser(site)
+    return [_time(browser, OVERVIEW, places) for places in site.visitors["places"]]
+
+
 def _sample(sites: Sequence[Site], pages: Sequence[Page], samples: int) -> _Times:
-    """Shuffled, so that a busy spell slows all alike, and on any cluster, so that caches miss."""
+    """Shuffled, so that a busy spell slows all alike, and each on any cluster."""
     chance, times = random.Random(1), defaultdict(list)
     visits = [
         (site, browser, page) for site in sites for browser in [Browser(site)] for page in pages
@@ -48,12 +58,16 @@ def _sample(sites: Sequence[Site], pages: Sequence[Page], samples: int) -> _Time
     for turn in range(-WARM_UP, samples):
         chance.shuffle(visits)
         for site, browser, page in visits:
-            places = chance.choice(site.visitors["places"])
-            address, started = page.address.format_map(places), time.perf_counter()
-            answer = browser.get(address, places[page.viewer])
-            milliseconds = (time.perf_counter() - started) * 1000
-            if answer.status != 200:
-                sys.exit(f"{address} answered {answer.status}: {answer.body[:300]!r}")
+            milliseconds = _time(browser, page, chance.choice(site.visitors["places"]))
             if turn >= 0:
                 times[site.size, page].append(milliseconds)
     return times
+
+
+def _time(browser: Browser, page: Page, places: dict[str, Any]) -> float:
+    address, started = page.address.format_map(places), time.perf_counter()
+    answer = browser.get(address, places[page.viewer])
+    milliseconds = (time.perf_counter() - started) * 1000
+    if answer.status != 200:
+        sys.exit(f"{address} answered {answer.status}: {answer.body[:300]!r}")
+    return milliseconds

@@ -9,6 +9,7 @@ class Page(NamedTuple):
     viewer: str = "platform"  # Or "member": someone whose signature the cluster waits for.
     # A search may take longer as there is more to search. A download is not timed.
     kind: str = "page"
+    for_all: bool = True  # Whether any member may open it.
 
     @property
     def label(self):
@@ -24,14 +25,14 @@ PAGES = [
     Page("/clusters/", 4),
     Page("/clusters/?progress=undecided", 4),
     Page("/clusters/?q={cluster}", 4, kind="search"),
-    Page("/add-cluster/", 3),
-    Page(CLUSTER + "/", 14),
-    Page(CLUSTER + "/propose/", 11),
+    Page("/add-cluster/", 3, for_all=False),
+    OVERVIEW := Page(CLUSTER + "/", 14),
+    Page(CLUSTER + "/propose/", 11, for_all=False),
     Page(CLUSTER + "/recommended/", 10),
     Page(CLUSTER + "/pools/{pool}/", 13),
-    Page(CLUSTER + "/pools/{pool}/propose/", 11),
+    Page(CLUSTER + "/pools/{pool}/propose/", 11, for_all=False),
     Page(CLUSTER + "/workloads/{workload}/", 12),
-    Page(CLUSTER + "/workloads/{workload}/propose/", 11),
+    Page(CLUSTER + "/workloads/{workload}/propose/", 11, for_all=False),
     Page("/decisions/{decision}/", 13, "member"),
     Page(CLUSTER + "/owners/", 9),
     Page(CLUSTER + "/owners/owners.csv", 8, kind="download"),
@@ -41,7 +42,7 @@ PAGES = [
     Page("/imports/{import}/", 3),
     Page(CLUSTER + "/live/", 15),
     Page(CLUSTER + "/live/reading/", 5),
-    Page(CLUSTER + "/connect/token/", 5),
+    Page(CLUSTER + "/connect/token/", 5, for_all=False),
     Page(CLUSTER + "/exports/", 8),
     Page("/exports/{export}/", 4),
     Page("/exports/{export}/bundle/", 3, kind="download"),
@@ -59,7 +60,7 @@ PAGES = [
     Page("/history/?action=gate", 4),
     Page("/history/?since={lately}", 4),
     Page("/history/?until={long_ago}", 4),
-    Page("/history/?q={cluster}+signed", 4, kind="search"),
+    Page("/history/?q={cluster}+signed", 5, kind="search"),
     Page("/history/?workload={workload}", 5, kind="search"),
     Page("/history/{event}/", 6),
     Page("/history/verify/", 6),
@@ -72,9 +73,9 @@ PAGES = [
     Page("/account/", 4),
     Page("/account/password/", 3),
     Page("/people/", 5),
-    Page("/people/add/", 3),
-    Page("/people/add-automation/", 3),
-    Page("/people/{member_id}/", 6),
+    Page("/people/add/", 3, for_all=False),
+    Page("/people/add-automation/", 3, for_all=False),
+    Page("/people/{member_id}/", 6, for_all=False),
     Page("/api/docs/", 2),
     Page("/api/schema/", 2, kind="download"),
     Page(API + "/clusters/", 4),

@@ -34,7 +34,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     )
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary.capitalize())
+        description = summary[0].upper() + summary[1:]
+        subparser = subparsers.add_parser(name, help=summary, description=description)
         # Only the chosen module is imported, so the offline commands never load Django.
         if arguments[:1] == [name]:
             command = import_module(f"{__name__}.{name}")

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    return online.reporting_errors(lambda: _add(options))
+    return online.reporting_errors(lambda: _add(options), interrupted=online.CUT_SHORT)
 
 
 def _add(options: argparse.Namespace) -> None:

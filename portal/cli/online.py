@@ -16,6 +16,8 @@ from apps.common.errors import Refused
 from portal import environment, logs
 from portal.supervisor import HOST, CannotRun, free_port
 
+CUT_SHORT = 130  # What a shell reports after Ctrl-C.
+
 
 def add_port(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=8000, help="on 127.0.0.1 (default 8000)")
@@ -58,11 +60,12 @@ def require_migrations() -> None:
     connections.close_all()  # A forked child must not inherit one.
 
 
-def reporting_errors(work: Callable[[], None]) -> int:
+def reporting_errors(work: Callable[[], None], *, interrupted: int = 0) -> int:
+    """The exit status. Ctrl-C is how a server ends, so by default that is no failure."""
     try:
         work()
     except KeyboardInterrupt:
-        return 0
+        return interrupted
     except ImproperlyConfigured as error:
         return _refuse(str(error))  # It holds no secret, and its examples would be taken for one.
     except (CannotRun, Refused) as error:

@@ -1,0 +1,17 @@
+import pytest
+
+from portal.cli import online
+
+
+def test_help_keeps_the_capital_of_a_name(poolwarden):
+    assert "Report what Karpenter's repair will do" in poolwarden("check --help").out
+
+
+@pytest.mark.parametrize(("line", "status"), [("migrate", 130), ("adduser ci", 130), ("worker", 0)])
+def test_only_a_server_succeeds_when_it_is_interrupted(poolwarden, monkeypatch, line, status):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(online, "start_django", interrupt)
+    monkeypatch.setattr(online, "start_separately", interrupt)
+    assert poolwarden(line).status == status

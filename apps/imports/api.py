@@ -8,7 +8,7 @@ from rest_framework.views import APIView
 from apps.accounts.actors import actor_of
 from apps.common.api import ErrorSerializer, Input, Output, strings
 from apps.fleet.selectors import cluster_named
-from apps.imports import services
+from apps.imports import from_git, services
 from apps.imports.models import Import
 from apps.jobs.api import JobSerializer
 
@@ -50,6 +50,17 @@ class ClusterImports(APIView):
             cluster=cluster_named(cluster),
             **UploadSerializer.parse(request.data),
         )
+        return Response(ImportSerializer(upload).data, status=202)
+
+
+class ImportFromGit(APIView):
+    @extend_schema(
+        request=None, responses={202: ImportSerializer, 403: ErrorSerializer, 409: ErrorSerializer}
+    )
+    def post(self, request: Request, cluster: str) -> Response:
+        """Read the cluster from its repositories, which never shows what is live."""
+        found = cluster_named(cluster)
+        upload = from_git.request_import_from_git(actor=actor_of(request), cluster=found)
         return Response(ImportSerializer(upload).data, status=202)
 
 

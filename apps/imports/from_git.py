@@ -2,29 +2,18 @@
 
 from django.conf import settings
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import path
-from django.views.decorators.http import require_POST
-from drf_spectacular.utils import extend_schema
 from msgspec.structs import replace
-from rest_framework.request import Request
-from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from apps.accounts.access import platform_only
-from apps.accounts.actors import Actor, actor_of
+from apps.accounts.actors import Actor
 from apps.audit import services as audit
-from apps.common.api import ErrorSerializer
 from apps.common.errors import Conflict, Refused
 from apps.exports.workspace import Workspace, opened
 from apps.fleet.models import REPOSITORY_FIELDS, Cluster
-from apps.fleet.selectors import cluster_named, locked
+from apps.fleet.selectors import locked
 from apps.imports import services
-from apps.imports.api import ImportSerializer
 from apps.imports.models import Import
 from apps.jobs import services as jobs
-from apps.jobs.kinds import JobKind, register
 from apps.jobs.models import Job
 from poolwarden.inventory.coverage import other_gaps
 from poolwarden.inventory.model import Snapshot
@@ -40,7 +29,7 @@ def request_import_from_git(*, actor: Actor, cluster: Cluster) -> Import:
         if cluster.repository is None or not cluster.repository.pools_path:
             raise Conflict(f"Say where the NodePools of {cluster.name} are in its settings first.")
         upload = Import.objects.create(
-            job=jobs.enqueue(KIND, key=f"import:{cluster.pk}"),
+            job=jobs.enqueue(KIND, key=services.job_key(cluster)),
             cluster=cluster,
             requested_by=actor.name,
             file_name=f"the branch {cluster.repository.branch} in Git",
@@ -91,27 +80,3 @@ def _inventory(workspace: Workspace) -> Snapshot:
     judged = set(other_gaps(workloads, index))
     kept = (gap for gap in workloads.gaps if gap not in judged)
     return replace(merged, gaps=(*kept, *other_gaps(merged, index)))
-
-
-def register_job() -> None:
-    register(JobKind(KIND, run=run, on_failure=services.import_failed))
-
-
-@require_POST
-def import_from_git(request: HttpRequest, cluster: str) -> HttpResponse:
-    found = cluster_named(cluster)
-    return redirect(request_import_from_git(actor=actor_of(request), cluster=found))
-
-
-class ImportFromGit(APIView):
-    @extend_schema(
-        request=None, responses={202: ImportSerializer, 403: ErrorSerializer, 409: ErrorSerializer}
-    )
-    def post(self, request: Request, cluster: str) -> Response:
-        """Read the cluster from its repositories, which never shows what is live."""
-        upload = request_import_from_git(actor=actor_of(request), cluster=cluster_named(cluster))
-        return Response(ImportSerializer(upload).data, status=202)
-
-
-urlpatterns = [path("clusters/<str:cluster>/imports/git/", import_from_git, name="import-from-git")]
-api_patterns = [path("clusters/<str:cluster>/imports/git/", ImportFromGit.as_view())]

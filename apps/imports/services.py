@@ -33,11 +33,16 @@ KUBECTL = (
 PUSHER = Actor("(push token)", "system", "job")
 
 
+def job_key(cluster: Cluster) -> str:
+    """A cluster's imports take turns, whatever they read from."""
+    return f"import:{cluster.pk}"
+
+
 def request_import(*, actor: Actor, cluster: Cluster, file: "File[Any]") -> Import:
     about = audit.About(cluster.name)
     with platform_only(actor, "import.refused", "import a cluster", about), transaction.atomic():
         upload = Import.objects.create(
-            job=jobs.enqueue("import", key=f"import:{cluster.pk}"),
+            job=jobs.enqueue("import", key=job_key(cluster)),
             cluster=cluster,
             requested_by=actor.name,
             file_name=printable(file.name or "upload")[:255],

@@ -124,7 +124,7 @@ def _enqueue(kind: str, connection: Connection, actor: Actor, size: int = 0) -> 
         connection.due_at = timezone.now() + connection.interval
     connection.save(update_fields=["due_at"])
     return Import.objects.create(
-        job=jobs.enqueue(kind, key=f"import:{connection.cluster_id}"),
+        job=jobs.enqueue(kind, key=services.job_key(connection.cluster)),
         cluster=connection.cluster,
         connection=connection,
         requested_by=actor.name,

@@ -1,11 +1,12 @@
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
 from apps.accounts.actors import actor_of
 from apps.common.pages import refusals_on, status_of
 from apps.fleet.selectors import cluster_named
-from apps.imports import services
+from apps.imports import from_git, services
 from apps.imports.models import Import
 from poolwarden.inventory.coverage import LIST_PATHS
 
@@ -38,6 +39,12 @@ def _command(file: str) -> str:
     # The first line prints nothing for an empty kind, so these show that none was left out.
     lists = (f"kubectl get --raw {path} >> {file}" for path in LIST_PATHS.values())
     return " &&\n".join((f"{services.KUBECTL} > {file}", *lists))
+
+
+@require_POST
+def import_from_git(request: HttpRequest, cluster: str) -> HttpResponse:
+    found = cluster_named(cluster)
+    return redirect(from_git.request_import_from_git(actor=actor_of(request), cluster=found))
 
 
 def import_detail(request: HttpRequest, pk: int) -> HttpResponse:

@@ -2,7 +2,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from celery import current_app
@@ -33,6 +33,11 @@ def enqueue(kind: str, *, key: str = "", delay: timedelta = timedelta(0)) -> Job
     if not delay:
         transaction.on_commit(partial(_send, job.pk))
     return job
+
+
+def reschedule(job_id: int, start: datetime) -> None:
+    """Moves a queued job's start, at which the sweep sends it. Any other job is left alone."""
+    Job.objects.filter(pk=job_id, state=Job.State.QUEUED).update(not_before=start, check_at=start)
 
 
 def run(job_id: int) -> None:

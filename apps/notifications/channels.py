@@ -12,7 +12,7 @@ from apps.accounts.services import clean_team_name
 from apps.audit import services as audit
 from apps.common.encryption import encrypt
 from apps.common.errors import NotAllowed, NotFound, Refused
-from apps.jobs.models import Job
+from apps.jobs import services as jobs
 from apps.notifications import delivery, mail, webhooks
 from apps.notifications.models import Channel
 
@@ -77,9 +77,7 @@ def send_test(*, actor: Actor, channel: Channel) -> None:
         if channel.job_id is None:
             delivery.start_sending(channel)
         else:
-            now = timezone.now()
-            waiting = Job.objects.filter(pk=channel.job_id, state=Job.State.QUEUED)
-            waiting.update(not_before=now, check_at=now)
+            jobs.reschedule(channel.job_id, timezone.now())
         summary = f"Sent a test to {channel} of {channel.team or actor.name}."
         audit.record("channel.tested", summary, actor=actor)
 

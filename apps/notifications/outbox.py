@@ -21,7 +21,6 @@ def sort_soon() -> None:
         kind=SORT_JOB, state=Job.State.QUEUED, check_at__isnull=False
     )
     if job := waiting.first():
-        start = min(now + QUIET, job.created_at + LONGEST_WAIT)
-        Job.objects.filter(pk=job.pk).update(not_before=start, check_at=start)
+        jobs.reschedule(job.pk, min(now + QUIET, job.created_at + LONGEST_WAIT))
     else:
         jobs.enqueue(SORT_JOB, key=SORT_JOB, delay=QUIET)

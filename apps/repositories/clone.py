@@ -16,10 +16,10 @@ from apps.repositories.forges.connect import git_token
 from apps.repositories.git import Git
 from apps.repositories.models import Repository
 from apps.repositories.validation import check_branch, clean_path, parse_remote
+from poolwarden.inventory.mentions import KUSTOMIZATIONS
 from poolwarden.inventory.model import Unread
 from poolwarden.sources.files import SourceFile, is_configuration, is_under, resolved
 from poolwarden.sources.kustomize import paths_named_in
-from poolwarden.sources.overlays import KUSTOMIZATION_NAMES
 from poolwarden.sources.scratch import scratch_folder
 
 HISTORY_DEPTH = 200
@@ -248,7 +248,7 @@ def _require_bounded(entries: Mapping[str, Entry]) -> None:
 
 
 def _named_by_kustomizations(files: Mapping[str, bytes]) -> set[str]:
-    found = (SourceFile(it, files[it]) for it in files if it.endswith(KUSTOMIZATION_NAMES))
+    found = (SourceFile(it, files[it]) for it in files if it.endswith(KUSTOMIZATIONS))
     return {resolved(file.folder, path) for file in found for path in paths_named_in(file)}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from poolwarden.inventory.errors import InputError
+from poolwarden.inventory.mentions import KUSTOMIZATIONS
 
 if TYPE_CHECKING:
     from poolwarden.inventory.model import Snapshot
@@ -15,7 +16,13 @@ MOST_FILES = 100_000
 MOST_BYTES = 512 * 1024 * 1024
 LARGEST_FILE_ELSEWHERE = 2 * 1024 * 1024
 
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_MARKERS = (*KUSTOMIZATIONS, "Chart.yaml")
+
+
+def place_meant_by(path: str) -> str:
+    """A kustomization or a Chart.yaml stands for its folder."""
+    file = Path(path)
+    return str(file.parent) if file.name in _MARKERS and file.is_file() else path
 
 
 def read_tree(path: str) -> tuple[Path, dict[str, bytes], str]:
@@ -49,12 +56,8 @@ def render(path: str, values: Sequence[str] = ()) -> "Snapshot | None":
     `values` are the chart's values files; beside an overlay they are those of Karpenter's chart.
     When rendering fails the snapshot says why under `unread`.
     """
-    folder = Path(path)
-    if folder.name in (*_KUSTOMIZATIONS, "Chart.yaml") and folder.is_file():
-        folder = folder.parent
-    if path == "-" or not any(
-        (folder / name).is_file() for name in (*_KUSTOMIZATIONS, "Chart.yaml")
-    ):
+    folder = Path(place_meant_by(path))
+    if path == "-" or not any((folder / name).is_file() for name in _MARKERS):
         return None
     from poolwarden.sources.local_rendering import rendered_snapshot
 
@@ -124,14 +127,14 @@ def _reached_from(files: set[Path], root: Path | None) -> set[Path]:
     from poolwarden.sources.kustomize import paths_named_in
 
     reached: set[Path] = set()
-    pending = [file for file in files if file.name in _KUSTOMIZATIONS]
+    pending = [file for file in files if file.name in KUSTOMIZATIONS]
     while pending:
         kustomization = pending.pop()
         for reference in paths_named_in(SourceFile(kustomization.name, kustomization.read_bytes())):
             named = Path(os.path.normpath(kustomization.parent / reference))
-            for file in (named, *(named / name for name in _KUSTOMIZATIONS)):
+            for file in (named, *(named / name for name in KUSTOMIZATIONS)):
                 is_inside = root is None or file.is_relative_to(root)
                 if is_inside and file not in reached and file.is_file() and file.resolve() == file:
                     reached.add(file)
-                    pending += [file] if file.name in _KUSTOMIZATIONS else []
+                    pending += [file] if file.name in KUSTOMIZATIONS else []
     return reached

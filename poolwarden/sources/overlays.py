@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from poolwarden.inventory.mentions import KUSTOMIZATIONS
 from poolwarden.sources.edits import Path
 from poolwarden.sources.files import Manifest, SourceFile, folders_above, is_under, resolved
 from poolwarden.sources.patches import Patch, ignored_by_argo, patches_in
 
-KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 INCLUDES = ("resources", "bases", "components")
 
 
@@ -43,7 +43,7 @@ class Overlays:
     def __init__(self, files: Mapping[str, SourceFile]) -> None:
         self._files = files
         self.kustomizations = {
-            file.folder: file for file in files.values() if file.name in KUSTOMIZATION_NAMES
+            file.folder: file for file in files.values() if file.name in KUSTOMIZATIONS
         }
 
     @cached_property
@@ -64,7 +64,7 @@ class Overlays:
         return {patch.file: patch for each in self.all for patch in each.patches if patch.file}
 
     def is_kustomization(self, file: SourceFile) -> bool:
-        return file.name in KUSTOMIZATION_NAMES
+        return file.name in KUSTOMIZATIONS
 
     @cached_property
     def _own(self) -> dict[str, Overlay]:
@@ -137,7 +137,7 @@ class Overlays:
             return
         # Flux and Argo CD take a folder with no kustomization as it is.
         inside = [file for file in self._files.values() if is_under(file.path, path)]
-        builds = {file.folder: file for file in inside if file.name in KUSTOMIZATION_NAMES}
+        builds = {file.folder: file for file in inside if file.name in KUSTOMIZATIONS}
         loose = [file.path for file in inside if builds.keys().isdisjoint(folders_above(file.path))]
         for each in (*builds, *loose):
             self._include(overlay, each, seen)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 
-from poolwarden.sources.edits import Path
 from poolwarden.sources.files import Manifest, SourceFile, is_under
 from poolwarden.sources.hcl import HclDocument, read_hcl
 from poolwarden.sources.overlays import Overlays
@@ -78,9 +77,3 @@ def _mentions(file: SourceFile, name: Name, place: str) -> bool:
     return (
         name.encode() in file.content if isinstance(name, str) else bool(name.search(file.content))
     )
-
-
-def require_unencrypted(target: Manifest, path: Path) -> None:
-    if target.get("sops"):
-        reason = "This file is encrypted with SOPS, and an edit would break its checksum."
-        raise target.refusal(reason, *path)

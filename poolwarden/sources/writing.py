@@ -12,7 +12,7 @@ from poolwarden.sources.files import Document, Manifest, SourceFile, YamlDocumen
 from poolwarden.sources.hcl import HclDocument
 from poolwarden.sources.hcl_editor import edit_hcl
 from poolwarden.sources.proof import prove
-from poolwarden.sources.repository import Repository, require_unencrypted
+from poolwarden.sources.repository import Repository
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,7 +36,9 @@ def write(repository: Repository, document: Document, edits: list[Edit]) -> Repo
     """The repository after these edits of one document. Raises `Unsafe` unless they are proved."""
     if not edits:
         return repository
-    require_unencrypted(Manifest(document, (), document.data), edits[0].path)
+    if (root := Manifest(document, (), document.data)).get("sops"):
+        reason = "This file is encrypted with SOPS, and an edit would break its checksum."
+        raise root.refusal(reason, *edits[0].path)
     match document:
         case Derived():
             return document.write(edits)

@@ -20,13 +20,12 @@ from poolwarden.sources.discovery import discover
 from poolwarden.sources.files import is_configuration, is_under, resolved
 from poolwarden.sources.gates import CHART, controller_of, karpenter_release, unreadable_gates
 from poolwarden.sources.installed import releases_under
-from poolwarden.sources.local import links_in, read_tree
+from poolwarden.sources.local import links_in, place_meant_by, read_tree
 from poolwarden.sources.local_rendering import rendered_snapshot
 from poolwarden.sources.repository import Repository
 from poolwarden.sources.sharing import links_to
 
 _PIPED = "stdin.yaml"
-_STAND_FOR_THEIR_FOLDER = ("Chart.yaml", "kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 @dataclass(frozen=True)
@@ -113,8 +112,7 @@ def open_tree(path: str, values: Sequence[str] = ()) -> Tree:
         root, files, place = Path.cwd(), {_PIPED: sys.stdin.buffer.read()}, _PIPED
         links = {}
     else:
-        is_marker = Path(path).name in _STAND_FOR_THEIR_FOLDER and Path(path).is_file()
-        root, files, place = read_tree(str(Path(path).parent) if is_marker else path)
+        root, files, place = read_tree(place_meant_by(path))
         links = links_in(root, place)
     on_disk = {root / name: content for name, content in files.items()}
     value_files = [Path(name).resolve() for name in values]

@@ -1,7 +1,6 @@
 """What a real provider cannot be made to do."""
 
 import socket
-import ssl
 import time
 
 import pytest
@@ -14,8 +13,8 @@ from apps.accounts.services import issue_token, save_user
 from apps.audit.models import Event
 from apps.common.errors import Refused
 from tests.accounts.providers import query_of, stand_in, use
-from tests.imports.stand_in import self_signed
 from tests.support import dumps
+from tests.support.certificates import server_tls
 from tests.support.driver import Api
 
 DISCOVERY = "/.well-known/openid-configuration"
@@ -152,9 +151,7 @@ def test_the_checked_address_is_dialled_and_the_name_is_verified(
     db, settings, tmp_path, monkeypatch
 ):
     identity = tmp_path / "provider.pem"
-    identity.write_text("".join(self_signed("login.test")))
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(identity)
+    tls = server_tls(identity, "login.test")
     asked = []
 
     def to_loopback(host, port, *_, **__):

@@ -4,7 +4,6 @@ import pytest
 import yaml
 from django.utils import timezone
 
-from apps.exports import watching
 from apps.exports.models import Watch
 from apps.exports.tasks import reconcile
 from apps.notifications.models import Notice
@@ -31,9 +30,7 @@ def exported(world, **options):
     export = world.export(**options)
     assert export.job.state == "succeeded", export.job.error
     # So that a later sweep looks at it only if it notices what has changed since.
-    for watch, mark in watching._changed_since_judged():
-        if watch.cluster == export.cluster:
-            watching._notice_lapses(watch, mark)
+    reconcile()
     return export
 
 

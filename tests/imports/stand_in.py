@@ -2,45 +2,22 @@
 
 import base64
 import gzip
-import ipaddress
 import json
 import ssl
 import threading
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import yaml
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from poolwarden.inventory.records import _GROUPS, POOL_CRD
+from tests.support.certificates import self_signed
 from tests.support.dumps import Dump
 
 TOKEN = "token-that-must-never-be-shown"
 _KINDS = {f"{kind.lower()}{'es' if kind.endswith('s') else 's'}": kind for kind in _GROUPS}
-
-
-def self_signed(name="127.0.0.1"):
-    """A certificate and its key, as PEM."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    is_address = name[0].isdigit()
-    other = x509.IPAddress(ipaddress.ip_address(name)) if is_address else x509.DNSName(name)
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + timedelta(days=1))
-        .add_extension(x509.SubjectAlternativeName([other]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    return certificate.public_bytes(pem).decode(), private.decode()
 
 
 def encoded(text):

@@ -9,7 +9,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from apps.common import addresses
 from apps.imports import credentials, kubeconfigs
 from apps.imports.models import Connection, Import
-from tests.imports.stand_in import TOKEN, encoded, self_signed, serving
+from tests.imports.stand_in import TOKEN, encoded, serving
 from tests.imports.watching import (
     by_token,
     connect,
@@ -19,6 +19,7 @@ from tests.imports.watching import (
     put_connection,
     read_now,
 )
+from tests.support.certificates import self_signed
 from tests.support.driver import run_job
 
 

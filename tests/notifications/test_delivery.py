@@ -1,16 +1,12 @@
 import json
 import logging
-import ssl
 import subprocess
 import time
 from contextlib import suppress
 from datetime import timedelta
 
 import pytest
-from cryptography import x509
 from cryptography.fernet import Fernet
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from django.utils import timezone
 
 from apps.audit.models import Event
@@ -22,6 +18,7 @@ from apps.notifications.models import Channel, Message
 from tests.notifications.servers import Receiver
 from tests.notifications.support import acting, channel_at, tell, work
 from tests.programs import program
+from tests.support.certificates import server_tls
 
 LINK = "https://poolwarden.example.com/decisions/1/"
 TYPED = "<!channel> <at>all</at> *now* [here](https://other.example) & co"
@@ -239,22 +236,8 @@ def test_messages_wait_for_a_missing_encryption_key(receiver, member, settings):
     assert len(receiver.requests) == 1
 
 
-def self_signed(path, host):
-    key, now = ec.generate_private_key(ec.SECP256R1()), timezone.now()
-    name = x509.Name.from_rfc4514_string(f"CN={host}")
-    day = timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False)
-    pem, clear = serialization.Encoding.PEM, serialization.NoEncryption()
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, clear)
-    path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    return context
-
-
 def test_a_certificate_is_checked(member, tmp_path, monkeypatch, request):
-    receiver = Receiver(tls=self_signed(tmp_path / "ca.pem", "chat.test"))
+    receiver = Receiver(tls=server_tls(tmp_path / "ca.pem", "chat.test"))
     request.addfinalizer(receiver.stop)
     channel_at(receiver.address(), member)
     tell()
@@ -267,10 +250,10 @@ def test_a_certificate_is_checked(member, tmp_path, monkeypatch, request):
 
 def test_a_private_authority_adds_to_the_systems_own(member, tmp_path, monkeypatch, request):
     (system := tmp_path / "system").mkdir()
-    receiver = Receiver(tls=self_signed(system / "public.pem", "chat.test"))
+    receiver = Receiver(tls=server_tls(system / "public.pem", "chat.test"))
     request.addfinalizer(receiver.stop)
     subprocess.run([program("openssl"), "rehash", system], check=True)
-    self_signed(tmp_path / "private.pem", "git.test")
+    server_tls(tmp_path / "private.pem", "git.test")
     monkeypatch.setenv("SSL_CERT_DIR", str(system))
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "private.pem"))
     channel_at(receiver.address(), member)

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import psycopg
 import pytest
@@ -13,6 +13,8 @@ from tests.support.gitea import gitea  # noqa: F401
 from tests.support.postgres import running_postgres
 from tests.support.redis import running_redis
 from tests.support.waiting import wait_for
+
+BLOCKED = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +107,13 @@ def test_a_frozen_worker_keeps_no_lock_and_stops_no_other_job(stack):
     stack.start("worker")
 
     stack.upload("bystander")
-    assert stack.sign(decision, "platform").is_success
+    # A sweep's queries name this column. The frozen worker's renewal of its lease does not.
+    stuck_sweeps = f"{BLOCKED} AND query LIKE '%not_before%'"
+    with ThreadPoolExecutor(1) as thread:
+        signing = thread.submit(stack.sign, decision, "platform")
+        while not wait([signing], timeout=1).done:
+            assert stack.sql(stuck_sweeps) == []
+    assert signing.result().is_success
     stack.assert_nothing_is_lost()
     stack.kill("frozen")
 
@@ -113,13 +121,12 @@ def test_a_frozen_worker_keeps_no_lock_and_stops_no_other_job(stack):
 def test_a_signature_waits_for_the_clusters_lock_and_sees_what_its_holder_did(stack):
     stack.add_approved("locked")
     decision = stack.propose("locked", "builds", dumps.ONE)
-    blocked = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
     with psycopg.connect(stack.urls["DATABASE_URL"]) as holder, ThreadPoolExecutor(1) as thread:
         holder.execute("SELECT 1 FROM fleet_cluster WHERE name = 'locked' FOR NO KEY UPDATE")
         holder.execute(
             "UPDATE reviews_decision SET state = 'stale' WHERE id = %s", [decision["id"]]
         )
         signing = thread.submit(stack.sign, decision, "platform")
-        wait_for(lambda: signing.done() or stack.sql(blocked))
+        wait_for(lambda: signing.done() or stack.sql(BLOCKED))
         holder.commit()
         assert signing.result().status_code == 409

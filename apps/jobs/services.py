@@ -7,7 +7,7 @@ from functools import partial
 
 from celery import current_app
 from django.db import DatabaseError, IntegrityError, connection, transaction
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, ForeignObjectRel, OuterRef, QuerySet
 from django.utils import timezone
 
 from apps.common.errors import Refused
@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 LEASE = timedelta(seconds=20)
 RESEND_AFTER = timedelta(seconds=15)
 LONGEST_RETRY = timedelta(hours=1)
+KEPT_FOR = timedelta(days=30)
+_PRUNED_AT_ONCE = 10_000
 
 
 class LeaseLost(Exception):
@@ -91,6 +93,16 @@ def sweep() -> None:
     for job_id in list(due.order_by("pk").values_list("pk", flat=True)[:500]):
         if due.filter(pk=job_id).update(check_at=now + RESEND_AFTER):
             _send(job_id)
+
+
+def prune() -> None:
+    """Deletes old jobs that nothing refers to, and so no page shows."""
+    old = Job.objects.filter(ended_at__lt=timezone.now() - KEPT_FOR)
+    for relation in Job._meta.get_fields(include_hidden=True):
+        if isinstance(relation, ForeignObjectRel):
+            referring = relation.field.model._default_manager
+            old = old.exclude(Exists(referring.filter(**{relation.field.name: OuterRef("pk")})))
+    Job.objects.filter(pk__in=old.values("pk")[:_PRUNED_AT_ONCE]).delete()
 
 
 def _send(job_id: int) -> None:

@@ -11,3 +11,8 @@ def run(*, job_id: int) -> None:
 @shared_task(name="jobs.sweep")
 def sweep() -> None:
     services.sweep()
+
+
+@shared_task(name="jobs.prune")
+def prune() -> None:
+    services.prune()

@@ -80,5 +80,6 @@ CELERY_BEAT_SCHEDULE = {
         "schedule": 300,
         "options": {"expires": 300},
     },
+    "prune-jobs": {"task": "jobs.prune", "schedule": 3600, "options": {"expires": 3600}},
     "remind-signers": {"task": "reviews.remind", "schedule": 3600, "options": {"expires": 3600}},
 }

@@ -99,6 +99,7 @@ def run_periodic_tasks_in_pairs(folder):
     Connection.objects.update(due_at=past)
     Job.objects.filter(state="queued").update(state="succeeded", check_at=None)
     Job.objects.create(kind="import", state="running", attempts=1, check_at=past)
+    Job.objects.create(kind="old", state="succeeded", ended_at=past - jobs.KEPT_FOR)
     sent = []
     jobs._send = sent.append
     app.loader.import_default_modules()
@@ -113,6 +114,7 @@ def run_periodic_tasks_in_pairs(folder):
     done = {}
     effects = {
         "jobs.sweep": lambda: len(sent),
+        "jobs.prune": lambda: -Job.objects.filter(kind="old").count(),
         "reviews.expire": Event.objects.filter(action="decision.expired").count,
         "exports.reconcile": Job.objects.filter(kind="follow").count,
         "imports.sync_due": Cluster.objects.get(name="lab").imports.count,

@@ -7,6 +7,7 @@ from apps.common.errors import Refused
 from apps.jobs import services
 from apps.jobs.kinds import KINDS, JobKind, TryLater
 from apps.jobs.models import Job
+from apps.notifications.models import Channel
 
 
 class Work:
@@ -115,3 +116,20 @@ def test_jobs_with_one_key_take_turns(work):
     first, second = services.enqueue("work", key="a"), services.enqueue("work", key="a")
     work.during = lambda job: services.run(second.pk)
     assert (ran(first).state, work.runs, work.sent) == ("succeeded", 1, [second.pk])
+
+
+def test_only_old_jobs_that_nothing_refers_to_are_pruned(world):
+    now, upload = timezone.now(), world.upload()
+    long_ago = now - services.KEPT_FOR - timedelta(hours=1)
+    Job.objects.update(ended_at=long_ago)
+    # A channel's relation has no name on the job's side, and would let go without complaint.
+    sending, old = (Job.objects.create(state="failed", ended_at=long_ago) for _ in range(2))
+    Channel.objects.create(team="capacity", kind="slack", name="repairs", job=sending)
+    recent = Job.objects.create(state="failed", ended_at=now - timedelta(days=29))
+    waiting = Job.objects.create(created_at=long_ago)
+
+    services.prune()
+
+    left = set(Job.objects.all())
+    assert left >= {upload.job, sending, recent, waiting}
+    assert old not in left

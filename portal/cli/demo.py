@@ -51,11 +51,13 @@ def _demo(asked: int) -> None:
 def _fill(supervisor: Supervisor, password: str) -> None:
     from django.conf import settings
 
+    from apps.accounts.models import User
     from apps.fleet.models import Cluster
     from portal.demo import seed
 
     marker = settings.DATA_DIR / "demo"
-    if Cluster.objects.exists() and not marker.exists():
+    namesakes = User.objects.filter(username__in=[name for name, *_ in seed.ACCOUNTS])
+    if (Cluster.objects.exists() or namesakes.exists()) and not marker.exists():
         raise CannotRun(f"{settings.DATA_DIR} holds real data. Unset POOLWARDEN_DATA_DIR.")
     marker.touch()
     supervisor.start_worker()

@@ -1,6 +1,7 @@
 import pytest
 
 from portal.cli import online
+from tests.support.running import Portal
 
 
 def test_help_keeps_the_capital_of_a_name(poolwarden):
@@ -15,3 +16,11 @@ def test_only_a_server_succeeds_when_it_is_interrupted(poolwarden, monkeypatch, 
     monkeypatch.setattr(online, "start_django", interrupt)
     monkeypatch.setattr(online, "start_separately", interrupt)
     assert poolwarden(line).status == status
+
+
+def test_the_demo_does_not_take_over_a_real_account(tmp_path):
+    portal = Portal(tmp_path)
+    assert portal.command("adduser", "platform", "--role", "platform").returncode == 0
+    refused = portal.command("demo", "--port", "0")
+    assert (refused.returncode, "holds real data" in refused.stderr) == (2, True)
+    assert not (portal.data / "demo").exists()

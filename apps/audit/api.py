@@ -7,16 +7,16 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, pagination, serializers
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from apps.audit import downloads
 from apps.audit.filters import EventFilter
 from apps.audit.models import Checkpoint, Event
+from apps.common.downloads import Download
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):
     id = serializers.IntegerField(source="sequence")
-    url = serializers.CharField(source="get_absolute_url", help_text="Its permanent page.")
+    url = serializers.SerializerMethodField(help_text="Its permanent page.")
 
     class Meta:
         model = Event
@@ -24,6 +24,9 @@ class EventSerializer(serializers.ModelSerializer[Event]):
             *("id", "at", "actor", "role", "route", "action", "cluster", "pool", "workload"),
             *("decision", "summary", "reason", "before", "after", "hash", "url"),
         ]
+
+    def get_url(self, event: Event) -> str:
+        return event.get_absolute_url()
 
 
 class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
@@ -68,13 +71,7 @@ class Checkpoints(generics.ListAPIView[Checkpoint]):
     pagination_class = NewestFirst
 
 
-class _File(APIView):
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        """The URL names the format, so `Accept: text/csv` is no reason to refuse."""
-        return super().perform_content_negotiation(request, force=True)
-
-
-class _EventsFile(_File):
+class _EventsFile(Download):
     queryset = Event.objects.all()
     filter_backends = [DjangoFilterBackend]
     filterset_class = EventFilter
@@ -98,7 +95,7 @@ class EventsJsonLines(_EventsFile):
         return self.file(request, "jsonl")
 
 
-class PublicKeys(_File):
+class PublicKeys(Download):
     @extend_schema(responses={(200, downloads.PEM): OpenApiTypes.BINARY})
     def get(self, request: Request) -> HttpResponse:
         """Today's public signing key, then every earlier one."""

@@ -57,7 +57,7 @@ class EventFilter(django_filters.FilterSet):
     action = django_filters.CharFilter(
         method="by_action",
         label="Action",
-        help_text="A whole action, such as decision.signed, or its first word.",
+        help_text="A whole action, such as signoff.approved, or its first word.",
     )
     since = django_filters.DateTimeFilter(field_name="at", lookup_expr="gte", label="From")
     since.field_class = MomentField

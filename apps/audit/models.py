@@ -2,7 +2,8 @@ from typing import Any
 
 from django.db import models
 from django.db.models.functions import Left, StrIndex
-from django.urls import reverse
+
+from apps.common.links import path_to
 
 HASHED = (
     *("sequence", "at", "actor", "role", "route", "action", "cluster", "pool", "workload"),
@@ -58,7 +59,7 @@ class Event(models.Model):
         return f"{self.sequence} {self.action}"
 
     def get_absolute_url(self) -> str:
-        return reverse("event", args=[self.sequence])
+        return path_to("event", self.sequence)
 
     @property
     def content(self) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from html import escape
 from django import template
 from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.forms.utils import flatatt
-from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from apps.common.links import path_to
+
 register = template.Library()
+register.simple_tag(path_to, name="url")  # In place of Django's.
 
 _TONES = {
     "good": ("approved", "succeeded", "live", "seen-live", "included", "signed", "on", "merged"),
@@ -71,7 +73,7 @@ def link_to(
     context: template.Context, route: str, label: str, *args: object, **attributes: str
 ) -> SafeString:
     """A navigation link that marks itself when it leads to the current page."""
-    url = reverse(route, args=args)
+    url = path_to(route, *args)
     if url == context["request"].path:
         attributes["aria-current"] = "page"
     return format_html('<a href="{}"{}>{}</a>', url, flatatt(dict(attributes)), label)

@@ -1,18 +1,16 @@
-from typing import Any
-
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers
-from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from apps.accounts.actors import actor_of
 from apps.common.api import ErrorSerializer, Input, Output, strings
+from apps.common.downloads import Download
 from apps.exports import selectors, services
 from apps.exports.downloads import bundle_response
 from apps.exports.models import Export, PullRequest
@@ -163,15 +161,7 @@ class ClusterDelivery(APIView):
         return Response(status=204)
 
 
-class _AnyAccept(DefaultContentNegotiation):
-    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
-        # A client that accepts only a zip still gets its errors as JSON.
-        return renderers[0], renderers[0].media_type
-
-
-class ExportBundle(APIView):
-    content_negotiation_class = _AnyAccept
-
+class ExportBundle(Download):
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY, 409: ErrorSerializer})
     def get(self, request: Request, pk: int) -> HttpResponse:
         """Every stage in its own folder, with its precondition and the decision record."""

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from html import escape
+from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
@@ -12,8 +13,7 @@ _KINDS = {"+": "added", "-": "removed", " ": "same"}
 _SIGNS = {"added": "+", "removed": "−", "same": ""}
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     kind: str
     number: int | None  # In the new file.
     text: str

@@ -13,6 +13,7 @@ from apps.exports.sharing import Neighbours, plan_in
 from apps.exports.workspace import Workspace
 from apps.fleet.models import Cluster
 from apps.reviews.selectors import recorded
+from poolwarden.record.attestation import ENVELOPE_NAME
 from poolwarden.record.decisions import FORMAT, Record, record_folder
 from poolwarden.rollout.diffs import changed_files, unified_diff
 from poolwarden.rollout.documents import record_files
@@ -118,7 +119,7 @@ def draft_without_repository(cluster: Cluster, grounds: Grounds) -> Draft:
 
 
 def signature_path(cluster: str) -> str:
-    return f"{record_folder(cluster)}/record.dsse.json"
+    return f"{record_folder(cluster)}/{ENVELOPE_NAME}"
 
 
 def step_of(outcome: Outcome) -> tuple[object, ...]:

@@ -1,9 +1,9 @@
 from django.conf import settings
 from django.core.validators import RegexValidator
 from django.db import models
-from django.urls import reverse
 from django.utils import timezone
 
+from apps.common.links import path_to
 from apps.repositories.models import Repository
 
 # It becomes a folder and a branch in Git.
@@ -53,7 +53,7 @@ class Cluster(models.Model):
         return self.name
 
     def get_absolute_url(self) -> str:
-        return reverse("cluster", args=[self.name])
+        return path_to("cluster", self.name)
 
     @property
     def repositories(self) -> dict[str, Repository]:
@@ -109,7 +109,7 @@ class Pool(models.Model):
         return self.name
 
     def get_absolute_url(self) -> str:
-        return reverse("pool", args=[self.cluster.name, self.name])
+        return path_to("pool", self.cluster.name, self.name)
 
 
 class Workload(models.Model):
@@ -127,7 +127,7 @@ class Workload(models.Model):
         return self.key
 
     def get_absolute_url(self) -> str:
-        return reverse("workload", args=[self.cluster.name, self.key])
+        return path_to("workload", self.cluster.name, self.key)
 
 
 class ReservationUse(models.Model):

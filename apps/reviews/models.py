@@ -2,11 +2,11 @@ from functools import cached_property
 
 import msgspec
 from django.db import models
-from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit.services import About
+from apps.common.links import path_to
 from apps.fleet.models import Cluster
 from poolwarden.record.decisions import Revision
 from poolwarden.rollout.basis import Basis, PoolBasis
@@ -90,7 +90,7 @@ class Decision(models.Model):
         return f"revision {self.number} for {self.subject_label}"
 
     def get_absolute_url(self) -> str:
-        return reverse("decision", args=[self.pk])
+        return path_to("decision", self.pk)
 
     @cached_property
     def terms(self) -> Terms:
@@ -128,7 +128,7 @@ class Decision(models.Model):
 
     @property
     def subject_url(self) -> str:
-        return reverse(self.kind, args=[self.cluster.name, *filter(None, [self.subject])])
+        return path_to(self.kind, self.cluster.name, *filter(None, [self.subject]))
 
     @property
     def about(self) -> About:

@@ -34,6 +34,10 @@ class InputError(Exception):
         return f"{where}: {self.cause}" if where else self.cause
 
 
+def unreadable(error: OSError, file: str) -> InputError:
+    return InputError(f"It cannot be read: {error.strerror}.", file=file)
+
+
 def is_quotable(word: str) -> bool:
     """Whether a key or kind reads as a field name, and so cannot be a pasted credential."""
     return len(word) <= 32 and _HARMLESS_WORD.fullmatch(word) is not None

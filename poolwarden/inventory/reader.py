@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from poolwarden.inventory import controller, mentions
 from poolwarden.inventory.collector import Collector
 from poolwarden.inventory.content import Content
-from poolwarden.inventory.errors import InputError
+from poolwarden.inventory.errors import InputError, unreadable
 from poolwarden.inventory.folders import SKIPPED_FOLDERS, Opener, files_under, read_tree
 from poolwarden.inventory.model import Controller, Snapshot, Source
 from poolwarden.inventory.records import Found
@@ -85,7 +85,7 @@ def _opened(path: str) -> Iterator[Read]:
             with Path(path).open("rb") as stream:
                 yield stream.read
     except OSError as error:
-        raise InputError(f"It cannot be read: {error.strerror}.", file=path) from None
+        raise unreadable(error, path) from None
 
 
 def _read_named(read: Read, name: str, collector: Collector) -> None:

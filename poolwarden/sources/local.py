@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from poolwarden.inventory.errors import InputError
+from poolwarden.inventory.errors import InputError, unreadable
 from poolwarden.inventory.mentions import KUSTOMIZATIONS
 
 if TYPE_CHECKING:
@@ -44,9 +44,7 @@ def read_tree(path: str) -> tuple[Path, dict[str, bytes], str]:
             raise InputError(f"There is more than {MOST_BYTES >> 20} MiB to read here.", file=path)
         files = {each.relative_to(root).as_posix(): each.read_bytes() for each in sorted(found)}
     except OSError as error:
-        raise InputError(
-            f"It cannot be read: {error.strerror}.", file=error.filename or path
-        ) from None
+        raise unreadable(error, error.filename or path) from None
     return root, files, target.relative_to(root).as_posix()
 
 
@@ -70,7 +68,7 @@ def render(path: str, values: Sequence[str] = ()) -> "Snapshot | None":
             key = file.relative_to(root).as_posix() if inside else f".values/{index}.yaml"
             files[key] = file.read_bytes()
         except OSError as error:
-            raise InputError(f"It cannot be read: {error.strerror}.", file=name) from None
+            raise unreadable(error, name) from None
         value_files.append(key)
     shown = dict(zip(value_files, values, strict=True))
     prefix = root.as_posix() if folder.is_absolute() else Path(os.path.relpath(root)).as_posix()
@@ -91,7 +89,7 @@ def links_in(root: Path, place: str) -> dict[str, str]:
             for link in links
         }
     except OSError as error:
-        raise InputError(f"It cannot be read: {error.strerror}.", file=error.filename) from None
+        raise unreadable(error, error.filename) from None
 
 
 def _files_at(path: Path) -> Iterator[Path]:

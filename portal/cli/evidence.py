@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from poolwarden.inventory.errors import InputError
+from poolwarden.inventory.errors import InputError, unreadable
 from poolwarden.inventory.reader import naming
 from poolwarden.inventory.streams import text_chunks
 
@@ -22,7 +22,7 @@ def read_evidence(path: str) -> bytes:
         with Path(path).open("rb") as stream, naming(path):
             return b"".join(text_chunks(stream.read))
     except OSError as error:
-        raise InputError(f"It cannot be read: {error.strerror}.", file=path) from None
+        raise unreadable(error, path) from None
 
 
 def history_lines(path: str) -> Iterator[bytes]:
@@ -38,4 +38,4 @@ def history_lines(path: str) -> Iterator[bytes]:
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError("The gzip data is damaged or cut short.", file=path) from None
     except OSError as error:
-        raise InputError(f"It cannot be read: {error.strerror}.", file=path) from None
+        raise unreadable(error, path) from None

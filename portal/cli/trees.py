@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from poolwarden.inventory.controller import agreed
-from poolwarden.inventory.errors import InputError
+from poolwarden.inventory.errors import unreadable
 from poolwarden.inventory.model import Controller, Snapshot, Unread
 from poolwarden.rules.wording import listing
 from poolwarden.sources.changes import GATE_PATHS, Unsafe
@@ -120,7 +120,7 @@ def open_tree(path: str, values: Sequence[str] = ()) -> Tree:
         try:
             on_disk[file] = file.read_bytes()
         except OSError as error:
-            raise InputError(f"It cannot be read: {error.strerror}.", file=name) from None
+            raise unreadable(error, name) from None
     top = Path(os.path.commonpath([root, *(file.parent for file in value_files)]))
     inside = root.relative_to(top).as_posix()
     return Tree(

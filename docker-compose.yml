@@ -59,6 +59,8 @@ services:
     <<: *portal
     command: [poolwarden, worker]
     stop_grace_period: 2m
+    # When the machine is busy, pages come first. The other services have 1024.
+    cpu_shares: 128
     healthcheck:
       <<: *checked
       test: [CMD, poolwarden, probe, worker]

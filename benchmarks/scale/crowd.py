@@ -11,6 +11,7 @@ from typing import NamedTuple
 from benchmarks.scale.results import Result
 from benchmarks.scale.site import Browser, Site
 from tests.scale.pages import Page
+from tests.support.waiting import wait_for
 
 PEOPLE, SECONDS = 50, 120
 SIGNS_EVERY = 30
@@ -38,7 +39,9 @@ def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
         ]
         requests = [request for visit in visits for request in visit.result()]
         spent = ", ".join(f"{name} {site.cpu_seconds(name):.0f}" for name in site.processes)
-        left = site.count(_UNFINISHED)
+        left, ended = site.count(_UNFINISHED), time.monotonic()
+        wait_for(lambda: time.sleep(1) or not site.count(_UNFINISHED), 900)
+        backlog = f"{left} jobs were left, and took {time.monotonic() - ended:.0f} s more"
     errors = [it.error for it in requests if it.error]
     signed = sum(it.is_signature and not it.error for it in requests)
     added = [site.count(rows) - count for rows, count in zip(stored, before, strict=True)]
@@ -47,7 +50,7 @@ def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
         f"\n{len(people)} people made {len(requests)} requests, with {signed} signatures. "
         f"Median {median(seconds) * 1000:.0f} ms, p95 {quantiles(seconds, n=20)[-1] * 1000:.0f} ms."
     )
-    print(f"Seconds of CPU: {spent}. {left} jobs were left to do.")
+    print(f"Seconds of CPU: {spent}. {backlog}.")
     print(*sorted(set(errors))[:20], sep="\n", end="")
     if len(people) < PEOPLE or not signed:
         sys.exit("The seeded company has too few people with something to sign.")

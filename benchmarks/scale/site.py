@@ -97,9 +97,11 @@ class Site:
             for part in parts:
                 name, *options = part.split()
                 options += ["--port", str(self.port)] if name == "web" else []
+                # The worker gives way, as `cpu_shares` in docker-compose.yml has it do.
+                python = ["nice", "-n10" if name == "worker" else "-n0", sys.executable]
                 with (self.folder / f"{name}.log").open("w") as log:
                     self.processes[name] = subprocess.Popen(
-                        [sys.executable, "-m", "benchmarks.scale.command", name, *options],
+                        [*python, "-m", "benchmarks.scale.command", name, *options],
                         env=self.environment,
                         cwd=ROOT,
                         stdout=log,

@@ -21,7 +21,7 @@ if _database_url := env.text("DATABASE_URL"):
             "and password percent-encoded."
         )
     _database["OPTIONS"] = {"connect_timeout": 5} | _database.get("OPTIONS", {})
-    _database |= {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
+    _database |= {"ENGINE": "portal.postgres", "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",

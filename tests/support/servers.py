@@ -57,7 +57,8 @@ def django_db_modify_db_settings(request, backing):
     from portal.celery import app
 
     database = connections.settings["default"]
-    database |= environ.Env.db_url_config(urls["DATABASE_URL"]) | {"OPTIONS": {}}
+    database |= environ.Env.db_url_config(urls["DATABASE_URL"], engine="portal.postgres")
+    database["OPTIONS"] = {}
     del connections["default"]
     app.conf.update(
         CELERY_BROKER_URL=urls["REDIS_URL"],

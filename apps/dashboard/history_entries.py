@@ -1,12 +1,18 @@
 """Events as the history page shows them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
+from html import escape
+from urllib.parse import quote
 
 from django.utils import timezone
+from django.utils.safestring import SafeString
 
 from apps.audit.models import Event
 from apps.common.errors import NotFound
+from apps.common.links import path_to
+from apps.common.tags import short_name
 from apps.dashboard.differences import Difference, differences
 from apps.reviews.models import ROLE_LABELS
 
@@ -24,6 +30,7 @@ _TONE_OF = {verb: tone for tone, verbs in _TONES.items() for verb in verbs}
 @dataclass(frozen=True, slots=True)
 class Entry:
     event: Event
+    filtered_by: Collection[str] = ()
 
     @property
     def day(self) -> date:
@@ -39,6 +46,16 @@ class Entry:
         return _ROUTES.get(self.event.route, self.event.route)
 
     @property
+    def byline(self) -> SafeString:
+        """Not from the template, where fifty of these were a third of the page's time."""
+        event, how = self.event, escape(f"as {self.role}, by {self.route}")
+        parts = [f"{_timeline(event.actor, person=event.actor)} <span>{how}</span>"]
+        for field in ("cluster", "pool", "workload"):
+            if (name := getattr(event, field)) and field not in self.filtered_by:
+                parts.append(_timeline(short_name(name), **{"cluster": event.cluster, field: name}))
+        return SafeString(" · ".join(parts))
+
+    @property
     def tone(self) -> str:
         verb = self.event.action.rpartition(".")[2]
         return "bad" if self.event.is_refusal else _TONE_OF.get(verb, "plain")
@@ -50,6 +67,11 @@ class Entry:
             return []
         found = differences(self.event.before, self.event.after)
         return found if len(found) <= _MOST_CHANGES else []
+
+
+def _timeline(label: str, **filters: str) -> str:
+    query = "&amp;".join(f"{name}={quote(value)}" for name, value in filters.items())
+    return f'<a href="{path_to("history")}?{query}">{escape(label)}</a>'
 
 
 def event_numbered(sequence: int) -> Event:

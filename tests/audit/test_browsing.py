@@ -2,13 +2,15 @@ import csv
 import html
 import io
 import json
+import re
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from apps.accounts.actors import OPERATOR, SYSTEM
+from apps.accounts.actors import OPERATOR, SYSTEM, Actor
 from apps.accounts.services import save_user
 from apps.audit import archives, filters, services
 from apps.audit.models import Event
@@ -16,6 +18,7 @@ from apps.dashboard.differences import Difference, differences
 from apps.reviews.statements import statement_of
 from poolwarden.record.keys import read_public_keys
 from poolwarden.record.verification import verify
+from tests.access.markup import Page
 from tests.support import dumps
 
 
@@ -52,6 +55,27 @@ def test_a_persons_timeline_has_what_was_done_to_their_account(world):
     assert [it["action"] for it in both(world, actor="capacity")] == ["decision.proposed"]
     page = world.browser("auditor").get("/history/", {"person": "capacity"})
     assert "<ins>storefront</ins>" in page.text
+
+
+def test_an_entry_links_to_each_timeline_but_the_one_that_is_open(bare_world):
+    odd = "a&b=<i>\"' c"
+    about = services.About("prod-eu", pool=odd, workload=f"shop/Deployment/{odd}")
+    services.record("test.noted", "Noted.", actor=Actor(odd, "member", "api"), about=about)
+
+    def byline(**query):
+        page = bare_world.browser("auditor").get("/history/", query | {"q": "noted"})
+        found = Page(re.search(r'<div class="who">(.*?)</div>', page.text)[1])
+        links = [urlsplit(it["href"]) for tag, it in found.elements if tag != "span"]
+        assert {it.path for it in links} == {"/history/"}
+        return found.text, [dict(parse_qsl(it.query)) for it in links]
+
+    cluster = {"cluster": "prod-eu"}
+    person, workload = {"person": odd}, cluster | {"workload": about.workload}
+    assert byline() == (
+        f"{odd} as member, by API · prod-eu · {odd} · {odd}",
+        [person, cluster, cluster | {"pool": odd}, workload],
+    )
+    assert byline(**cluster, pool=odd)[1] == [person, workload]
 
 
 def test_search_takes_every_word_or_a_digest(world):

@@ -63,7 +63,7 @@ def history(request: HttpRequest) -> HttpResponse:
             filter(None, map(chosen.get, ("workload", "pool", "person", "actor", "cluster"))), None
         ),
         "cluster": chosen.get("cluster") if chosen.get("cluster") in clusters else None,
-        "entries": [Entry(event) for event in page],
+        "entries": [Entry(event, chosen) for event in page],
         "newer": page[0].sequence if page and has_newer else None,
         "older": page[-1].sequence if page and has_older else None,
     }

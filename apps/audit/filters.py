@@ -39,7 +39,6 @@ class EndOfRangeField(MomentField):
 class EventFilter(django_filters.FilterSet):
     """The history page and the API filter alike."""
 
-    q = django_filters.CharFilter(method="search", label="Words", max_length=500)
     cluster = django_filters.CharFilter(label="Cluster")
     pool = django_filters.CharFilter(label="Pool")
     workload = django_filters.CharFilter(
@@ -63,6 +62,8 @@ class EventFilter(django_filters.FilterSet):
     since.field_class = MomentField
     until = django_filters.DateTimeFilter(field_name="at", lookup_expr="lte", label="To")
     until.field_class = EndOfRangeField
+    # Last, because it runs a query of its own, which the others should have narrowed.
+    q = django_filters.CharFilter(method="search", label="Words", max_length=500)
 
     class Meta:
         model = Event

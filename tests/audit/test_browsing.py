@@ -78,6 +78,14 @@ def test_an_entry_links_to_each_timeline_but_the_one_that_is_open(bare_world):
     assert byline(**cluster, pool=odd)[1] == [person, workload]
 
 
+def test_a_search_reads_only_what_the_other_filters_leave(db):
+    asked = {"q": "freeze", "cluster": "prod-eu", "until": "2026-01-01"}
+    with CaptureQueriesContext(connection) as queries:
+        list(filters.EventFilter(asked, Event.objects.all()).qs)
+    [search] = [it["sql"] for it in queries if "freeze" in it["sql"]]
+    assert ("prod-eu" in search, "2026-01-01" in search) == (True, True)
+
+
 def test_search_takes_every_word_or_a_digest(world):
     decision = world.approve("web", dumps.ONE, rationale="Agreed at the <b>Monday</b> review, 100%")
     assert [it["action"] for it in both(world, q="monday AGREED")] == ["decision.proposed"]

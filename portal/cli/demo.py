@@ -56,8 +56,7 @@ def _fill(supervisor: Supervisor, password: str) -> None:
     from portal.demo import seed
 
     marker = settings.DATA_DIR / "demo"
-    namesakes = User.objects.filter(username__in=[name for name, *_ in seed.ACCOUNTS])
-    if (Cluster.objects.exists() or namesakes.exists()) and not marker.exists():
+    if (Cluster.objects.exists() or User.objects.exists()) and not marker.exists():
         raise CannotRun(f"{settings.DATA_DIR} holds real data. Unset POOLWARDEN_DATA_DIR.")
     marker.touch()
     supervisor.start_worker()

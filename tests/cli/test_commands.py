@@ -18,9 +18,9 @@ def test_only_a_server_succeeds_when_it_is_interrupted(poolwarden, monkeypatch, 
     assert poolwarden(line).status == status
 
 
-def test_the_demo_does_not_take_over_a_real_account(tmp_path):
+def test_the_demo_keeps_out_of_a_folder_with_a_real_account(tmp_path):
     portal = Portal(tmp_path)
-    assert portal.command("adduser", "platform", "--role", "platform").returncode == 0
+    assert portal.command("adduser", "Platform", "--role", "platform").returncode == 0
     refused = portal.command("demo", "--port", "0")
     assert (refused.returncode, "holds real data" in refused.stderr) == (2, True)
     assert not (portal.data / "demo").exists()

@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 
 import httpx
 import psycopg
@@ -141,12 +142,17 @@ class Stack:
         return (self.folder / f"{job}.log").read_text().splitlines()
 
     def wait_for_every_job(self):
-        unended = "SELECT kind, step FROM jobs_job WHERE ended_at IS NULL AND kind IN "
-        unended += "('import', 'export', 'reassess') OR state = 'running'"
         with suppress(AssertionError):
-            wait_for(lambda: not self.sql(unended), RECOVERY_SECONDS)
+            wait_for(lambda: not self._unended(), RECOVERY_SECONDS)
             return
-        raise AssertionError(f"{self.sql(unended)}\n{(self.folder / 'worker.out').read_text()}")
+        raise AssertionError(f"{self._unended()}\n{(self.folder / 'worker.out').read_text()}")
+
+    def _unended(self):
+        """All but those that were put off on purpose, such as a batch of notices."""
+        return self.sql(
+            "SELECT kind, step FROM jobs_job WHERE ended_at IS NULL AND "
+            f"(not_before <= '{datetime.now(UTC)}' OR kind IN ('import', 'export', 'reassess'))"
+        )
 
     def assert_nothing_is_lost(self, *exported):
         self.wait_for_every_job()

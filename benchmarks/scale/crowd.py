@@ -11,11 +11,11 @@ from typing import NamedTuple
 from benchmarks.scale.results import Result
 from benchmarks.scale.site import Browser, Site
 from tests.scale.pages import Page
-from tests.support.waiting import wait_for
 
 PEOPLE, SECONDS = 50, 120
 SIGNS_EVERY = 30
 _UNFINISHED = "jobs_job WHERE ended_at IS NULL AND not_before <= now()"
+_BACKLOG_SECONDS = 600
 # Falling behind is an error too, or a slow server would pass by being asked less.
 MOST_SECONDS_BEHIND = 10
 
@@ -40,8 +40,9 @@ def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
         requests = [request for visit in visits for request in visit.result()]
         spent = ", ".join(f"{name} {site.cpu_seconds(name):.0f}" for name in site.processes)
         left, ended = site.count(_UNFINISHED), time.monotonic()
-        wait_for(lambda: time.sleep(1) or not site.count(_UNFINISHED), 900)
-        backlog = f"{left} jobs were left, and took {time.monotonic() - ended:.0f} s more"
+        while (stuck := site.count(_UNFINISHED)) and time.monotonic() < ended + _BACKLOG_SECONDS:
+            time.sleep(1)
+        backlog = f"{left} jobs were left, and {stuck} after {time.monotonic() - ended:.0f} s more"
     errors = [it.error for it in requests if it.error]
     signed = sum(it.is_signature and not it.error for it in requests)
     added = [site.count(rows) - count for rows, count in zip(stored, before, strict=True)]

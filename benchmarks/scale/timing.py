@@ -31,12 +31,13 @@ def measure(full: Site, tenth: Site, pages: Sequence[Page], samples: int) -> Ite
         own, note = p95["full", page], "  search" if page.kind == "search" else ""
         figures = f"{median(times['full', page]):8.1f}{own:8.1f}{own / empty:9.1f}"
         print(f"{page.label:64}{figures}{growth[page]:9.2f}{note}")
-    own, label = quantiles(first_visits, n=20)[-1], f"{OVERVIEW.label}, its first visit"
-    print(f"{label:64}{median(first_visits):8.1f}{own:8.1f}{own / empty:9.1f}")
+    first, label = quantiles(first_visits, n=20)[-1], f"{OVERVIEW.label}, its first visit"
+    print(f"{label:64}{median(first_visits):8.1f}{first:8.1f}{first / empty:9.1f}")
 
     held = [page for page in pages if page.kind == "page"]
     slowest, steepest = max(held, key=lambda it: p95["full", it]), max(held, key=growth.get)
     yield Result(f"× the empty page: {slowest.label}", p95["full", slowest] / empty, AGAINST_EMPTY)
+    yield Result(f"× the empty page: {label}", first / empty, AGAINST_EMPTY)
     yield Result(f"× a tenth: {steepest.label}", growth[steepest], AGAINST_TENTH)
     if {FIRST_OF_HISTORY, LAST_OF_HISTORY} <= growth.keys():
         ratio = p95["full", LAST_OF_HISTORY] / p95["full", FIRST_OF_HISTORY]

@@ -11,9 +11,12 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from apps.common.links import path_to
+from poolwarden.rules.wording import short_name
 
 register = template.Library()
-register.simple_tag(path_to, name="url")  # In place of Django's.
+register.filter(short_name)
+# In place of Django's. It takes no keywords, and `as` does not excuse a missing route.
+register.simple_tag(path_to, name="url")
 
 _TONES = {
     "good": ("approved", "succeeded", "live", "seen-live", "included", "signed", "on", "merged"),
@@ -61,11 +64,6 @@ def with_code(text: str) -> SafeString:
     """Sets what is between backticks as code, and escapes all of it."""
     parts = enumerate(escape(text).split("`"))
     return SafeString("".join(f"<code>{it}</code>" if index % 2 else it for index, it in parts))
-
-
-@register.filter
-def short_name(workload_key: str) -> str:
-    return workload_key.rpartition("/")[2]
 
 
 @register.simple_tag(takes_context=True)

@@ -16,13 +16,14 @@ from apps.fleet.models import Cluster
 from apps.fleet.selectors import cluster_named
 from apps.fleet.services.clusters import create_cluster, update_cluster
 from poolwarden.rollout.gates import GATES, Blocker
+from poolwarden.rules.findings import SEVERITIES
 
 REFUSALS = {400: ErrorSerializer, 403: ErrorSerializer}
 
 
 class FindingSerializer(Output):
     code = serializers.CharField()
-    severity = serializers.ChoiceField(["error", "warning", "info"])
+    severity = serializers.ChoiceField(SEVERITIES)
     pool = serializers.CharField(allow_null=True)
     workload = serializers.CharField(allow_null=True)
     message = serializers.CharField()

@@ -140,8 +140,7 @@ class Evidence:
             return
         situation, approvals = self.overview.situation, self.overview.approvals
         for gate in live_without_consent(situation, self.overview.gates):
-            why = " ".join(it.reason for it in gate.blockers) or "No pool has consented to it."
-            yield Item("gate-without-consent", gate.name, why)
+            yield Item("gate-without-consent", gate.name, " ".join(gate.why_off))
         for it in cluster_drift(self.cluster, situation, self.applied):
             yield Item("drift", it.decision.subject or "The cluster", it.reason, it.decision.pk)
         signed = approvals.cluster and approvals.cluster.choices.repair == "legacy"

@@ -12,9 +12,9 @@ from django.utils.safestring import SafeString
 from apps.audit.models import Event
 from apps.common.errors import NotFound
 from apps.common.links import path_to
-from apps.common.tags import short_name
 from apps.dashboard.differences import Difference, differences
 from apps.reviews.models import ROLE_LABELS
+from poolwarden.rules.wording import short_name
 
 _MOST_CHANGES = 4
 _ROUTES = {"page": "browser", "api": "API", "cli": "command line", "job": "worker"}

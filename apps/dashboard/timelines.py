@@ -7,7 +7,7 @@ from datetime import datetime
 
 from poolwarden.rollout.gates import TERMINATE_FIRST_REPAIR
 from poolwarden.rules.whatif import Outage, Prediction, Range
-from poolwarden.rules.wording import length_between
+from poolwarden.rules.wording import length_between, short_name
 
 _AXES = (60, 90, 120, 180, 240, 480, 720, 1440, 2880, 10_080)
 
@@ -152,7 +152,7 @@ def shared_axis(forecasts: Iterable[Forecast]) -> int:
 
 
 def verdict_on(outage: Outage) -> str:
-    name = outage.workload.rpartition("/")[2]
+    name = short_name(outage.workload)
     span = f"for {length_between(outage.min_minutes, outage.max_minutes)}"
     if outage.needs_a_person:
         span = "until a person acts"

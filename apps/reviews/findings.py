@@ -5,9 +5,7 @@ from msgspec.structs import replace
 
 from poolwarden.rollout.gates import TERMINATE_FIRST_REPAIR, Gate, live_without_consent
 from poolwarden.rollout.situation import Situation
-from poolwarden.rules.findings import Finding, find_all
-
-SEVERITIES = ("error", "warning", "info")
+from poolwarden.rules.findings import SEVERITIES, Finding, find_all
 
 
 def findings_of(situation: Situation, gates: dict[str, Gate]) -> list[Finding]:
@@ -20,7 +18,7 @@ def findings_of(situation: Situation, gates: dict[str, Gate]) -> list[Finding]:
 
 
 def _unconsented(gate: Gate) -> Finding:
-    why = gate.blockers[0].reason if gate.blockers else "No pool has consented to it."
+    why = gate.why_off[0]
     return Finding(
         code="gate-without-consent",
         severity="error",

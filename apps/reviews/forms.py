@@ -5,7 +5,7 @@ from django.forms.boundfield import BoundField
 
 from apps.reviews.models import Decision, Signoff
 from poolwarden.rollout.options import option_key
-from poolwarden.rollout.terms import ChoiceRefused, Terms, parse_terms
+from poolwarden.rollout.terms import BUDGET_PATTERN, HOLDS, ChoiceRefused, Terms, parse_terms
 
 
 def _long_text(**options: Any) -> forms.CharField:
@@ -82,7 +82,7 @@ class PoolForm(ProposalForm):
         required=False, min_value=0, max_value=10_080, label="Minutes to start a machine"
     )
     unhealthy_budget = forms.RegexField(
-        r"^(0|[1-9][0-9]{0,4}|(100|[1-9]?[0-9])%)$",
+        f"^(?:{BUDGET_PATTERN.pattern})$",
         required=False,
         strip=True,
         label="Machines to repair at a time",
@@ -113,7 +113,7 @@ class PoolForm(ProposalForm):
 
     def clean(self) -> None:
         given = self.cleaned_data
-        if given.get("answer") != "hold" and given.get("unhealthy_budget") in ("0", "0%"):
+        if given.get("answer") != "hold" and given.get("unhealthy_budget") in HOLDS:
             self.add_error("unhealthy_budget", "To repair none, choose “Never repair”.")
         accepts_downtime = (
             given.get("answer") == "terminate-first"

@@ -137,7 +137,7 @@ def gate_without_consent(cluster: Cluster, gate: Gate) -> None:
     notify(
         kind="gate-without-consent",
         title=f"{gate.name} is on in {cluster.name} without consent",
-        body=" ".join(it.reason for it in gate.blockers) or "No pool has consented to it.",
+        body=" ".join(gate.why_off),
         path=cluster.get_absolute_url(),
         to=Audience(platform=True),
     )

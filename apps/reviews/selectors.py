@@ -13,7 +13,7 @@ from poolwarden.rollout.approvals import Approvals, ApprovedPool
 from poolwarden.rollout.basis import PoolBasis, service_signers
 from poolwarden.rollout.budgets import budgets_of, is_held, with_repair_budget
 from poolwarden.rollout.situation import PLATFORM_TEAM, Situation
-from poolwarden.rollout.terms import ClusterTerms, PoolTerms, WorkloadTerms
+from poolwarden.rollout.terms import HOLDS, ClusterTerms, PoolTerms, WorkloadTerms
 
 
 def today() -> date:
@@ -100,7 +100,7 @@ def approvals_among(decisions: list[Decision]) -> Approvals:
             unapproved[name] = Decision.State.EXPIRED if state == "approved" else state
         if decision.approved_at:
             last_signed[name] = decision.choices["unhealthy_budget"]
-    holds = frozenset(name for name, budget in last_signed.items() if budget in ("0", "0%"))
+    holds = frozenset(name for name, budget in last_signed.items() if budget in HOLDS)
     return Approvals(pools, workloads, cluster_terms, unapproved, holds)
 
 

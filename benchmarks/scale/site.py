@@ -17,11 +17,11 @@ from urllib.parse import urlencode
 import psycopg
 
 from portal.supervisor import HOST, free_port, is_ready
+from tests import ROOT
 from tests.support.postgres import Postgres
 from tests.support.running import new_keys
 from tests.support.waiting import wait_for
 
-ROOT = Path(__file__).parents[2]
 # Django only compares the cookie with the header.
 _CSRF = "c" * 32
 

@@ -28,7 +28,7 @@ _GATES_BY_VARIABLE = {
     "LEGACY_NODE_REPAIR": (_LEGACY,),
 }
 _ALL_GATES = (*_FEATURE_GATES, *_AWS_GATES, _LEGACY)
-_ON_BY_DEFAULT = ("reservedCapacity",)
+ON_BY_DEFAULT = ("reservedCapacity",)
 _BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
     **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
@@ -141,7 +141,7 @@ def agreed(controllers: Sequence[Controller]) -> Controller | None:
     versions = {controller.version for controller in controllers} - {None}
     gates: Gates = {}
     for name in sorted({name for controller in controllers for name in controller.gates}):
-        stated = {controller.gates.get(name, name in _ON_BY_DEFAULT) for controller in controllers}
+        stated = {controller.gates.get(name, name in ON_BY_DEFAULT) for controller in controllers}
         gates[name] = stated.pop() if len(stated) == 1 else None
     return Controller(
         version=versions.pop() if len(versions) == 1 else None,

@@ -26,7 +26,7 @@ _CHAIN_ENDS = frozenset({"Deployment", "StatefulSet", "Rollout", "CronJob", "Dae
 _HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 # The suffix counts minutes since 1970. The range, 2021 to 2046, leaves out dates like 20261221.
 _SCHEDULED_JOB = re.compile(r"(.+)-(?:2[7-9]|3[0-9])[0-9]{6}")
-_DRAIN_OPT_IN = "graceful-drain.stonal.com/enabled"
+DRAIN_OPT_IN = "graceful-drain.stonal.com/enabled"
 
 
 class _Controller(Struct, gc=False):
@@ -111,7 +111,7 @@ class WorkloadIndex:
             replicas=replicas,
             spec=wire.NO_SPEC if retired else spec,
             stands_alone=not (finished or retired or item.kind == "DaemonSet"),
-            drain_opt_in=label(metadata.annotations, _DRAIN_OPT_IN) == "true",
+            drain_opt_in=label(metadata.annotations, DRAIN_OPT_IN) == "true",
             source=source,
         )
         if earlier := self._controllers.get(key):

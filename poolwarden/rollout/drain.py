@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from poolwarden.inventory.fields import duration_seconds
+from poolwarden.inventory.workloads import DRAIN_OPT_IN
 from poolwarden.rollout.situation import Situation
 from poolwarden.rollout.stages import SCOPE_FREEZES
 from poolwarden.rollout.steps import Edit, Step, applying, by_hand, manual_step
@@ -24,7 +25,6 @@ from poolwarden.sources.changes import (
 from poolwarden.sources.checkout import Checkout
 
 CHART = "graceful-drain-controller"
-OPT_IN = "graceful-drain.stonal.com/enabled"
 
 _WRITTEN_ON_DEPLOYMENT = "graceful-drain.stonal.com/restarted-at"
 _WRITTEN_ON_TEMPLATE = "kubectl.kubernetes.io/restartedAt"
@@ -58,7 +58,7 @@ def plan_controller(
     else:
         others = [view for view in others if view.workload.drain_opt_in]
         if not key:
-            values["enabledAnnotation"] = OPT_IN
+            values["enabledAnnotation"] = DRAIN_OPT_IN
 
     startups = {name: (it.facts.startup_minutes or 0) * 60 for name, it in signed.items()}
     protected = [*(situation.view.workloads[name] for name in signed), *others]
@@ -84,7 +84,7 @@ def plan_controller(
     return Controller(
         installed=current is not None,
         # The standard key is the one that shows in an import.
-        opt_in_keys=tuple(dict.fromkeys([key or OPT_IN, OPT_IN])),
+        opt_in_keys=tuple(dict.fromkeys([key or DRAIN_OPT_IN, DRAIN_OPT_IN])),
         values=values,
         notes=tuple(notes),
         timeout_conflict=conflict,
@@ -142,13 +142,13 @@ def _lost_by_opting_in(
     for key in signed:
         try:
             if not situation.view.workloads[key].workload.drain_opt_in:
-                checkout.apply(AnnotateWorkload(key, OPT_IN, "true"))
+                checkout.apply(AnnotateWorkload(key, DRAIN_OPT_IN, "true"))
         except NeedsManualStep:
             dropped.append(key)
     if dropped:
         return (
             f"that would drop the protection of {listing(sorted(dropped))}. Annotate each with "
-            f'{OPT_IN}: "true" first.'
+            f'{DRAIN_OPT_IN}: "true" first.'
         )
     if not situation.view.snapshot.workloads_known:
         return "the latest import does not show every workload that it protects today."

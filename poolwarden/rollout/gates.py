@@ -10,7 +10,7 @@ from poolwarden.rollout.basis import maybe_single_replicas
 from poolwarden.rollout.budgets import is_held
 from poolwarden.rollout.proposed import constrained, constrained_by_budget
 from poolwarden.rollout.situation import Situation
-from poolwarden.rollout.terms import PoolFacts
+from poolwarden.rollout.terms import PoolChoices, PoolFacts
 from poolwarden.rules.capacity import launches_only_reserved
 from poolwarden.rules.cluster import PoolView
 from poolwarden.rules.versions import live_gates
@@ -51,6 +51,10 @@ class Gate:
         # The gate covers the whole controller, so one refusing pool keeps it off for all.
         return bool(self.consenting) and not self.blockers
 
+    @property
+    def why_off(self) -> tuple[str, ...]:
+        return tuple(it.reason for it in self.blockers) or ("No pool has consented to it.",)
+
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
@@ -69,6 +73,14 @@ def derive_gates(situation: Situation, approvals: Approvals) -> dict[str, Gate]:
 def live_without_consent(situation: Situation, gates: dict[str, Gate]) -> list[Gate]:
     live = live_gates(situation.view.snapshot)
     return [gate for gate in gates.values() if live[gate.name] and not gate.on]
+
+
+def consents_to(gate: str, choices: PoolChoices) -> bool:
+    return {
+        TERMINATE_FIRST_REPAIR: choices.when_full == "terminate-first",
+        TERMINATE_FIRST_DRIFT: choices.terminate_first_drift,
+        REBOOT: choices.reboot,
+    }[gate]
 
 
 def is_exposed(pool: PoolView, approved: ApprovedPool | None) -> bool:
@@ -150,12 +162,7 @@ def _stance(gate: str, situation: Situation, approvals: Approvals, pool: PoolVie
         if live_gates(situation.view.snapshot)[gate] and not is_held(pool.pool.budgets):
             return [Obstacle("has a signed hold that is not in the cluster", (_APPLY,))]
         return "held"
-    consents = {
-        TERMINATE_FIRST_REPAIR: choices.when_full == "terminate-first",
-        TERMINATE_FIRST_DRIFT: choices.terminate_first_drift,
-        REBOOT: choices.reboot,
-    }[gate]
-    if not consents:
+    if not consents_to(gate, choices):
         return [_refusal(gate, approved)]
     obstacles = consent_obstacles(approvals, pool, approved)
     obstacles += capacity_obstacles(pool.pool, live_gates(situation.view.snapshot))

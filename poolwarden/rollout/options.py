@@ -21,7 +21,7 @@ from poolwarden.rollout.terms import (
 )
 from poolwarden.rules.budgets import UNHEALTHY
 from poolwarden.rules.cluster import PoolView, WorkloadView
-from poolwarden.rules.wording import listing
+from poolwarden.rules.wording import listing, short_name
 
 TITLES = {
     "repair": "Replace it automatically",
@@ -166,7 +166,7 @@ def _for_pool(
             "being replaced.",
         )
     unaccepted = [
-        key.rpartition("/")[2]
+        short_name(key)
         for key in maybe_single_replicas(pool)
         if (signed := approvals.workloads.get(key)) is None
         or signed.choices.protection != "accept-outage"

@@ -11,12 +11,12 @@ from poolwarden.rollout.approvals import Approvals
 from poolwarden.rollout.gates import REBOOT, TERMINATE_FIRST_REPAIR
 from poolwarden.rollout.options import usual_budget
 from poolwarden.rollout.proposed import as_proposed
-from poolwarden.rollout.protection import DEAD_NODE_TAINTS
 from poolwarden.rollout.situation import Situation
 from poolwarden.rollout.terms import ClusterTerms, PoolChoices, PoolTerms, Terms, WorkloadTerms
 from poolwarden.rules import versions
 from poolwarden.rules.cluster import ClusterView, PoolView, assess
 from poolwarden.rules.whatif import Prediction, StatedFacts, predict
+from poolwarden.sources.changes import FAILOVER_TAINTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,9 +152,9 @@ def _protected(snapshot: Snapshot, key: str, terms: WorkloadTerms) -> Snapshot:
 def _with_failover(workload: Workload, seconds: int | None) -> Workload:
     if seconds is None:
         return workload
-    kept = (it for it in workload.tolerations if it.key not in DEAD_NODE_TAINTS)
+    kept = (it for it in workload.tolerations if it.key not in FAILOVER_TAINTS)
     added = (
         Toleration(key=key, operator="Exists", effect="NoExecute", seconds=seconds)
-        for key in DEAD_NODE_TAINTS
+        for key in FAILOVER_TAINTS
     )
     return replace(workload, tolerations=(*kept, *added))

@@ -12,7 +12,6 @@ from poolwarden.rollout.steps import Step, applying
 from poolwarden.sources.changes import FAILOVER_TAINTS, SetFailover, SetReplicas
 from poolwarden.sources.checkout import Checkout
 
-DEAD_NODE_TAINTS = FAILOVER_TAINTS
 _DEFAULT_FAILOVER_SECONDS = 300
 
 
@@ -45,7 +44,7 @@ def protection_steps(
 
 
 def fails_over_in(workload: Workload, seconds: int) -> bool:
-    return all(_stays_for(workload, taint) == seconds for taint in DEAD_NODE_TAINTS)
+    return all(_stays_for(workload, taint) == seconds for taint in FAILOVER_TAINTS)
 
 
 def _stays_for(workload: Workload, taint: str) -> int | None:

@@ -1,13 +1,14 @@
 """The one question that a decision answers, for someone who has never heard of Karpenter."""
 
 from poolwarden.rollout.basis import Basis, PoolBasis, WorkloadBasis
+from poolwarden.rules.wording import short_name
 
 
 def question_for(subject: str, basis: Basis) -> str:
     if isinstance(basis, PoolBasis):
         return _pool_question(subject, basis)
     if isinstance(basis, WorkloadBasis):
-        name = subject.rpartition("/")[2]
+        name = short_name(subject)
         if basis.replicas in (1, None):
             return f"{name} runs on one machine. What should happen when that machine breaks?"
         return f"How should {name} be protected when one of its machines is taken away?"

@@ -18,6 +18,7 @@ Minutes = Annotated[int, Meta(ge=0, le=7 * 24 * 60)]
 Text = Annotated[str, Meta(max_length=2000, pattern=r"^[^\x00\ud800-\udfff]*$")]
 
 BUDGET_PATTERN = re.compile(r"(0|[1-9][0-9]{0,4})|(100|[1-9]?[0-9])%")
+HOLDS = ("0", "0%")
 
 
 class ChoiceRefused(Exception):
@@ -40,7 +41,7 @@ class PoolChoices(Strict, frozen=True, kw_only=True):
 
     @property
     def holds(self) -> bool:
-        return self.unhealthy_budget in ("0", "0%")
+        return self.unhealthy_budget in HOLDS
 
     @property
     def accepts_downtime(self) -> bool:

@@ -15,8 +15,8 @@ from poolwarden.rollout.gates import (
     GATES,
     REBOOT,
     TERMINATE_FIRST_DRIFT,
-    TERMINATE_FIRST_REPAIR,
     capacity_obstacles,
+    consents_to,
 )
 from poolwarden.rollout.proposed import constrained, headroom_limit
 from poolwarden.rollout.protection import fails_over_in
@@ -180,11 +180,7 @@ def _missing_consent(
     choices, basis = approved.terms.choices, approved.basis
     if holds and gate != TERMINATE_FIRST_DRIFT:
         return "its signed hold is not in the files"
-    if not {
-        TERMINATE_FIRST_REPAIR: choices.when_full == "terminate-first",
-        TERMINATE_FIRST_DRIFT: choices.terminate_first_drift,
-        REBOOT: choices.reboot,
-    }[gate]:
+    if not consents_to(gate, choices):
         return "its owners have not consented to that"
     if view.capacity == "reserved" != basis.capacity:
         return f"its owners consented when it was {basis.capacity}, and it is reserved now"

@@ -49,6 +49,10 @@ def moment(at: datetime) -> str:
     return f"{at:%H:%M} UTC on {WEEKDAYS[at.isoweekday() % 7]} {at.day} {at:%B}"
 
 
+def short_name(workload_key: str) -> str:
+    return workload_key.rpartition("/")[2]
+
+
 def quoted(text: str) -> str:
     """Input as a message shows it: on one line, and cut short if it is long."""
     shown = text if len(text) <= 60 else f"{text[:57]}..."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from poolwarden.inventory.controller import from_values
+from poolwarden.inventory.controller import ON_BY_DEFAULT, from_values
 from poolwarden.inventory.fields import list_at, text_at
 from poolwarden.inventory.model import Controller, Source, Unread
 from poolwarden.sources.changes import GATE_PATHS, Unsafe
@@ -20,7 +20,6 @@ from poolwarden.sources.values import Release, Tree, Unseen, layer_of_file
 
 CHART = "karpenter"
 
-_ON_BY_DEFAULT = ("reservedCapacity",)
 _VARIABLES = {"featureGates": "FEATURE_GATES", "awsFeatureGates": "AWS_FEATURE_GATES"}
 _ENVIRONMENT = ("controller", "env")
 _NAMES_A_GATE = re.compile(rb"(?i)node_?Repair|terminateFirst|rebootForRepair")
@@ -81,7 +80,7 @@ def set_gates(repository: Repository, place: str, gates: Mapping[str, bool]) -> 
         if gate not in gates:
             continue
         release = karpenter_release(repository, place)
-        if controller_of(release).gates.get(gate, gate in _ON_BY_DEFAULT) != gates[gate]:
+        if controller_of(release).gates.get(gate, gate in ON_BY_DEFAULT) != gates[gate]:
             _require_key_to_decide(release, gate, gates[gate])
             repository = set_value(
                 repository, lambda after: karpenter_release(after, place), path, gates[gate]

@@ -9,9 +9,10 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from tests import ROOT
+
 CHECK = "check pools.yaml --at 2026-12-21T10:00:00Z"
 COMMAND = [sys.executable, "-m", "portal", "check"]
-ROOT = Path(__file__).parents[2]
 
 
 def rewrite(path, old, new):

@@ -16,6 +16,7 @@ from poolwarden.record.decisions import Exported
 from poolwarden.record.keys import public_pem
 from poolwarden.rollout.documents import record_files
 from portal.cli import main
+from tests import ROOT
 from tests.programs import program
 from tests.rollout.exporting import (
     EVERYTHING,
@@ -276,7 +277,7 @@ def test_a_branch_that_the_portal_pushed_verifies_with_its_key(world, poolwarden
     ("trailer", "status"), [("Reviewed: yes", 1), ("Poolwarden-Override: fire", 0)]
 )
 def test_the_documented_ci_step_takes_its_override_from_the_commit(verify, done, trailer, status):
-    docs = (Path(__file__).parents[2] / "docs/verify.md").read_text()
+    docs = (ROOT / "docs/verify.md").read_text()
     workflow = yaml.safe_load(docs.split("```yaml\n")[1].partition("```")[0])
     script = workflow["jobs"]["verify"]["steps"][-1]["run"].replace("prod/", "prod-eu/")
     key, record = Ed25519PrivateKey.generate(), record_files(done.record())[RECORD]

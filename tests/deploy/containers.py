@@ -15,9 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from portal.supervisor import free_port
+from tests import ROOT
 from tests.programs import program
-
-ROOT = Path(__file__).parents[2]
 
 
 def make_secrets(folder):

@@ -12,7 +12,8 @@ from django.urls import resolve
 from poolwarden.rules.cluster import assess
 from poolwarden.rules.findings import find_all
 from portal import cli
-from tests.deploy.containers import ROOT, last_stage, make_secrets
+from tests import ROOT
+from tests.deploy.containers import last_stage, make_secrets
 from tests.programs import program
 from tests.support.dumps import Dump
 from tests.support.kube import Rejected, kube  # noqa: F401

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.containers import ROOT
+from tests import ROOT
 from tests.programs import program
 from tests.support.running import Portal, new_keys
 

@@ -14,10 +14,10 @@ import pytest
 from packaging.requirements import Requirement
 
 from portal.demo.seed import create_repository
+from tests import ROOT
 from tests.programs import program
 from tests.support.running import Portal
 
-ROOT = Path(__file__).parents[2]
 DEVELOPMENT = sysconfig.get_path("purelib")
 MARK = "only-in-the-installed-copy"
 

@@ -20,7 +20,7 @@ from apps.imports.models import Connection
 from apps.jobs.models import Job
 from apps.notifications.models import Channel
 from portal import environment, logs
-from tests.deploy.containers import ROOT
+from tests import ROOT
 from tests.programs import program
 from tests.support import dumps
 from tests.support.dumps import Dump

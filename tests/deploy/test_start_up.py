@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 
 import kombu
 import pytest
@@ -17,11 +16,11 @@ import portal
 from portal import environment
 from portal.cli import online
 from portal.supervisor import free_port
+from tests import ROOT
 from tests.programs import program
 from tests.support.running import Portal, new_keys
 from tests.support.waiting import wait_for
 
-ROOT = Path(__file__).parents[2]
 SECRET = "s3cret"
 NEEDED = ["POOLWARDEN_URL", "DATABASE_URL", "REDIS_URL", *new_keys()]
 

@@ -10,9 +10,10 @@ from django.utils import timezone
 from apps.imports import tasks
 from apps.imports.models import Connection, Import
 from apps.notifications.models import Notice
+from tests import ROOT
 from tests.support.driver import run_job
 
-DEPLOY = Path(__file__).parents[2] / "deploy" / "cluster"
+DEPLOY = ROOT / "deploy" / "cluster"
 READER = "poolwarden-reader"
 
 

@@ -1,17 +1,17 @@
 """Follows every link in the demo, and holds each kind of page to the same standard."""
 
 import re
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from django.urls import resolve
 from playwright.sync_api import expect
 
+from tests import ROOT
 from tests.support.browser import enter_demo
 from tests.support.running import Portal
 
-AXE = Path(__file__).parents[2] / ".tools/node_modules/axe-core/axe.min.js"
+AXE = ROOT / ".tools/node_modules/axe-core/axe.min.js"
 LOOKS = {
     "desktop, light": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "light"},
     "phone, dark": {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"},

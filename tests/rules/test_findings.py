@@ -1,11 +1,11 @@
 import re
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from poolwarden.inventory.model import Budget, Condition, Source
 from poolwarden.rules.findings import RULES, SEVERITIES, find_all
+from tests import ROOT
 from tests.rules.builders import (
     DEAD,
     FREEZE,
@@ -100,7 +100,7 @@ def test_one_fault_gives_one_finding(code, view):
 
 
 def test_every_finding_has_an_example_and_is_documented_with_its_severity():
-    manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    manual = (ROOT / "docs/findings.md").read_text()
     documented = dict(re.findall(r"^\| `([a-z-]+)` \| (error|warning|info) \|", manual, re.M))
     assert documented == {code: rule.severity for code, rule in RULES.items()}
     assert {code for code, _ in EXAMPLES} == set(RULES)

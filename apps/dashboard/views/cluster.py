@@ -37,7 +37,7 @@ class GateCard:
 def cluster(request: HttpRequest, cluster: str) -> HttpResponse:
     found = cluster_named(cluster)
     if not found.snapshot_digest:
-        return render(request, "dashboard/cluster_empty.html", {"cluster": found})
+        return render(request, "fleet/cluster_empty.html", {"cluster": found})
     actor, overview = actor_of(request), Overview(found)
     decisions = overview.decisions_on(Decision.Kind.CLUSTER)
     context = {

@@ -24,6 +24,7 @@ from apps.reviews.models import Decision, Seat, Standing
 from apps.reviews.selectors import today, with_seats
 from apps.reviews.services.bulk import sign_many
 from apps.reviews.statements import statement_of
+from poolwarden.rules.wording import count
 
 State = Decision.State
 SHOWN_TO_SIGN, SHOWN = 20, 10
@@ -83,7 +84,7 @@ def sign_in_bulk(request: HttpRequest) -> HttpResponse:
         except Refused as error:
             refusal = error
         else:
-            messages.success(request, f"You signed {signed} decision{'' if signed == 1 else 's'}.")
+            messages.success(request, f"You signed {count(signed, 'decision')}.")
             return redirect("inbox")
     seats = _seats_to_sign(actor).filter(decision__kind=Decision.Kind.POOL)
     mine = Decision.objects.filter(pk__in=seats.values("decision")).order_by("pk")

@@ -20,7 +20,7 @@ from poolwarden.sheets.owners import OwnerRow, write_owners
 def owners(request: HttpRequest, cluster: str) -> HttpResponse:
     found = cluster_named(cluster)
     if not found.snapshot_digest:
-        return render(request, "dashboard/cluster_empty.html", {"cluster": found})
+        return render(request, "fleet/cluster_empty.html", {"cluster": found})
     if request.method == "POST":
         form = OwnerForm(request.POST)
         if not form.is_valid():

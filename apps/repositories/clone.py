@@ -16,7 +16,7 @@ from apps.repositories.forges.connect import git_token
 from apps.repositories.git import Git
 from apps.repositories.models import Repository
 from apps.repositories.validation import check_branch, clean_path, parse_remote
-from poolwarden.inventory.mentions import KUSTOMIZATIONS
+from poolwarden.inventory.file_names import KUSTOMIZATIONS
 from poolwarden.inventory.model import Unread
 from poolwarden.sources.files import SourceFile, is_configuration, is_under, resolved
 from poolwarden.sources.kustomize import paths_named_in

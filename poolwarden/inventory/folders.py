@@ -12,6 +12,7 @@ from poolwarden.inventory import mentions
 from poolwarden.inventory.collector import Collector
 from poolwarden.inventory.content import Content
 from poolwarden.inventory.errors import InputError
+from poolwarden.inventory.file_names import KUSTOMIZATIONS
 from poolwarden.inventory.records import Found
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
@@ -84,7 +85,7 @@ def read_tree(files: Mapping[str, Opener], collector: Collector) -> None:
 
 
 def _is_kustomization(name: str) -> bool:
-    return posixpath.basename(name) in mentions.KUSTOMIZATIONS
+    return posixpath.basename(name) in KUSTOMIZATIONS
 
 
 def _documents(opener: Opener) -> Iterator[dict[str, Any]]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 from poolwarden.inventory.fields import dig, list_at, text_at
+from poolwarden.inventory.file_names import KUSTOMIZATIONS
 from poolwarden.inventory.placeholders import has_placeholder
 from poolwarden.inventory.pools import HELM_ADVICE
 from poolwarden.inventory.yaml_scalars import as_text
 
-KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 KUSTOMIZE_ADVICE = "Render the overlay first: `kustomize build ... | poolwarden check -`."
 DUMP_ADVICE = "Check what it produces: `kubectl get nodepools -o yaml | poolwarden check -`."
 PATCH_REASON = f"It is a Kustomize patch to a NodePool. {KUSTOMIZE_ADVICE}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from poolwarden.inventory.errors import InputError, unreadable
-from poolwarden.inventory.mentions import KUSTOMIZATIONS
+from poolwarden.inventory.file_names import KUSTOMIZATIONS
 
 if TYPE_CHECKING:
     from poolwarden.inventory.model import Snapshot

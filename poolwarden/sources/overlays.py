@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from poolwarden.inventory.mentions import KUSTOMIZATIONS
+from poolwarden.inventory.file_names import KUSTOMIZATIONS
 from poolwarden.sources.edits import Path
 from poolwarden.sources.files import Manifest, SourceFile, folders_above, is_under, resolved
 from poolwarden.sources.patches import Patch, ignored_by_argo, patches_in

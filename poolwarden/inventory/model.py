@@ -189,6 +189,15 @@ class PodSet(Value, frozen=True, kw_only=True):
     nodes: tuple[str, ...] = ()  # One for each pod, and empty for a pod that is Pending.
 
 
+class Sample(Value, frozen=True, kw_only=True):
+    """One launch of a node or start of a pod. `name` and `at` identify it in any later read."""
+
+    name: str  # The NodeClaim's, or the pod's.
+    at: datetime  # When that was created, or scheduled.
+    seconds: int  # Until it was initialized, or Ready.
+    part: str = ""
+
+
 class Sighting(Value, frozen=True, kw_only=True):
     pool: str
     last_seen: datetime
@@ -255,6 +264,7 @@ class Workload(Value, frozen=True, kw_only=True):
     do_not_disrupt: bool = False
     drain_opt_in: bool = False  # Carries the graceful-drain controller's opt-in annotation.
     pods: tuple[Pod, ...] = ()
+    starts: tuple[Sample, ...] = ()  # Oldest first.
     created: datetime | None = None  # Bare pods only.
     parts: tuple[Part, ...] = ()  # Only if it is made of other objects. Needed ones come first.
     members: tuple[str, ...] = ()  # The keys of those objects, for the parts that it needs.
@@ -326,6 +336,7 @@ class Snapshot(Value, frozen=True, kw_only=True):
     nodes: tuple[Node, ...] = ()
     workloads: tuple[Workload, ...] = ()
     pod_sets: tuple[PodSet, ...] = ()
+    launches: dict[str, tuple[Sample, ...]] = {}  # By pool, oldest first.
     pdbs: tuple[DisruptionBudget, ...] = ()
     controller: Controller | None = None
     crd_accepts_unhealthy: bool | None = None

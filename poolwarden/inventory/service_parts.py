@@ -15,6 +15,7 @@ from poolwarden.inventory.model import (
     Snapshot,
     Workload,
 )
+from poolwarden.inventory.samples import newest
 
 _WORST_PROBE_FIRST: tuple[Readiness, ...] = ("none", "tcp", "real")
 
@@ -65,6 +66,7 @@ def joined(
         single_node_volume=next(it for it in (True, None, False) if it in volumes),
         do_not_disrupt=any(member.do_not_disrupt for member in live),
         pods=in_order(pod for it in members for pod in _relabelled(it, shared, asked_labels)),
+        starts=newest(start for member in members for start in member.starts),
     )
 
 
@@ -120,7 +122,9 @@ def _labelled(blank: Workload, members: list[Workload], asked: frozenset[str]) -
             node_affinity=member.node_affinity,
             tolerations=member.tolerations,
         )
-        placed.append(replace(member, pods=tuple(replace(pod, part=name) for pod in member.pods)))
+        pods = tuple(replace(pod, part=name) for pod in member.pods)
+        starts = tuple(replace(start, part=name) for start in member.starts)
+        placed.append(replace(member, pods=pods, starts=starts))
     owners = {member.owner for member in live} - {None}
     return replace(
         joined(blank, list(parts.values()), placed, live, asked),

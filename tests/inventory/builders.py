@@ -2,6 +2,7 @@
 
 import io
 import json
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
@@ -11,6 +12,7 @@ from poolwarden.inventory.errors import InputError
 from poolwarden.inventory.reader import read_files, read_stream
 
 SECRET = "hunter2-s3cr3t"
+MORNING = datetime(2026, 11, 2, 9, tzinfo=UTC)
 
 POOL = """\
 apiVersion: karpenter.sh/v1
@@ -53,6 +55,41 @@ def pod(name, owner=None, *, on="n1", namespace="shop", phase="Running", spec=No
     status = {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}
     spec = {"nodeName": on, "containers": [container()], **(spec or {})}
     return thing("v1", "Pod", name, namespace=namespace, spec=spec, status=status, **metadata)
+
+
+def stamp(seconds, *, after=MORNING):
+    return f"{after + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def holding(after=MORNING, **seconds):
+    """Conditions that each turned true that long after a moment."""
+    return [
+        {"type": kind, "status": "True", "lastTransitionTime": stamp(it, after=after)}
+        for kind, it in seconds.items()
+    ]
+
+
+def started(item, seconds, *, at=MORNING, running=1, restarts=0, **conditions):
+    """The pod, scheduled `at` a moment and Ready that many seconds later."""
+    conditions = {"PodScheduled": 0, "ContainersReady": seconds, "Ready": seconds} | conditions
+    state = {"running": {"startedAt": stamp(running, after=at)}}
+    status = {
+        "conditions": holding(at, **conditions),
+        "containerStatuses": [{"name": "app", "restartCount": restarts, "state": state}],
+    }
+    return item | {"status": item["status"] | status}
+
+
+def launched(name, seconds, *, pool="general", at=MORNING, **conditions):
+    """A NodeClaim, created `at` a moment and initialized that many seconds later."""
+    return thing(
+        "karpenter.sh/v1",
+        "NodeClaim",
+        name,
+        labels={"karpenter.sh/nodepool": pool},
+        creationTimestamp=stamp(0, after=at),
+        status={"conditions": holding(at, Initialized=seconds, **conditions)},
+    )
 
 
 def container(**more):

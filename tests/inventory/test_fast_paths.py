@@ -11,7 +11,17 @@ from hypothesis import strategies as st
 from benchmarks.generate import write_dump
 from poolwarden.inventory.errors import InputError
 from poolwarden.inventory.formats import json_reader, limits, yaml_reader
-from tests.inventory.builders import cluster, content, controller, listed, pod, read, thing
+from tests.inventory.builders import (
+    cluster,
+    content,
+    controller,
+    launched,
+    listed,
+    pod,
+    read,
+    started,
+    thing,
+)
 
 # Text that looks like the structure that the fast paths search for.
 DECOYS = ["},\n        {", '"},{"apiVersion":"v1"', "]}", "\\", "\n- a: b\n---\n", "items:", "é😀"]
@@ -32,11 +42,14 @@ anything = st.recursive(
     max_leaves=6,
 )
 names = st.sampled_from("abc")
+spans = st.integers(-9, 9000)
 extras = st.one_of(
     st.builds(lambda n, text: pod(n, "Deployment/web", annotations={"x": text}), names, texts),
     st.builds(lambda n, team: controller("StatefulSet", n, labels={"team": team}), names, texts),
     st.builds(lambda n, spec: thing("x.io/v1", "Widget", n, spec=spec), names, anything),
     st.builds(lambda n, x: pod(n, "Widget/a", spec={"x": [{"a": x}, {"a": x}]}), names, anything),
+    st.builds(lambda n, s: started(pod(n, "Deployment/web"), s, restarts=s % 2), names, spans),
+    st.builds(launched, names, spans),
 )
 clusters = st.lists(extras, max_size=8).flatmap(lambda more: st.permutations(cluster() + more))
 chunk_sizes = st.integers(16, 9000)

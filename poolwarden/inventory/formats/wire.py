@@ -190,6 +190,19 @@ class Condition(Wire):
     last_transition_time: str | None = None
 
 
+class Running(Wire):
+    started_at: str | None = None
+
+
+class ContainerState(Wire):
+    running: Running | None = None
+
+
+class ContainerStatus(Wire):
+    restart_count: Count = None
+    state: ContainerState | None = None
+
+
 class NodeInfo(Wire):
     kubelet_version: str = ""
 
@@ -197,6 +210,8 @@ class NodeInfo(Wire):
 class Status(Wire):
     phase: str | None = None
     conditions: list[Condition] | None = None
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
     replicas: Count = None
     capacity: Labels = None
     allocatable: Labels = None

@@ -14,7 +14,7 @@ from poolwarden.inventory.formats import records, wire
 from poolwarden.inventory.formats.fields import dig, is_name, namespace_of, owner_of, text_map
 from poolwarden.inventory.formats.yaml_scalars import as_text
 from poolwarden.inventory.kinds import CONTROLLER_KINDS, KINDS, SCALED_OBJECT
-from poolwarden.inventory.objects import addons, controller, coverage, pools
+from poolwarden.inventory.objects import addons, controller, coverage, pools, timings
 from poolwarden.inventory.objects.nodes import asked_of_nodes, join_nodes
 from poolwarden.inventory.objects.operator_objects import declaration
 from poolwarden.inventory.objects.owner_references import operator_of
@@ -106,7 +106,7 @@ class Collector:
             gates = dict(sorted((karpenter.gates | values.gates).items()))
             values = replace(values, version=values.version or karpenter.version, gates=gates)
         crd_answers = self._crd_answers - {None}
-        workloads = self._index.workloads(labels_asked_about(self._pdbs.values()))
+        workloads = self._index.workloads(labels_asked_about(self._pdbs.values()), self._nodes)
         pod_sets = self._index.pod_sets.pod_sets(self._index.workload_of_pods, self._nodes)
         asked = asked_of_nodes([pool for each in self._pools.values() for pool in each], pod_sets)
         snapshot = model.Snapshot(
@@ -120,6 +120,7 @@ class Collector:
             nodes=join_nodes(self._nodes, self._claims.values(), asked),
             workloads=workloads,
             pod_sets=pod_sets,
+            launches=timings.launches(self._claims.values()),
             pdbs=tuple(self._pdbs[key] for key in sorted(self._pdbs)),
             controller=values or karpenter,
             crd_accepts_unhealthy=all(crd_answers) if crd_answers else None,

@@ -1,6 +1,7 @@
 """The pods that share a direct owner. Most are alike, so only their differences are kept."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,9 +9,10 @@ from msgspec.structs import replace
 from poolwarden.inventory.formats import wire
 from poolwarden.inventory.formats.fields import text_map
 from poolwarden.inventory.kinds import CONTROLLER_KINDS, kind_named
-from poolwarden.inventory.model import Pod
+from poolwarden.inventory.model import Pod, Sample
 from poolwarden.inventory.objects.owner_references import operator_of
 from poolwarden.inventory.objects.pod_templates import refuses_disruption
+from poolwarden.inventory.objects.timings import waited_for_node
 from poolwarden.inventory.service_parts import differences
 
 
@@ -18,6 +20,7 @@ class DescribedPod(Struct, frozen=True):
     pod: Pod
     labels: dict[str, str]
     template: wire.Template  # Its own, or that of a pod like it.
+    start: Sample | None
 
 
 class PodGroup:
@@ -27,6 +30,7 @@ class PodGroup:
         self.operator = operator_of(metadata)
         self.do_not_disrupt = False
         self.runs_to_completion = kind_named(owner_kind).failure == "rerun"
+        self.starts: dict[str, Sample] = {}
         self._labels = metadata.labels or {}
         # An operator makes a head and its workers from different templates.
         self._has_one_template = owner_kind in CONTROLLER_KINDS
@@ -52,6 +56,13 @@ class PodGroup:
             if not self._has_one_template:
                 self._own_templates[name] = wire.Template(metadata, spec)
 
+    def drop_starts_that_waited(self, ready_since: Mapping[str | None, datetime | None]) -> None:
+        self.starts = {
+            name: start
+            for name, start in self.starts.items()
+            if not waited_for_node(start, ready_since.get(self._pods[name].node))
+        }
+
     def pods(self, usual: dict[str, str], asked: frozenset[str]) -> Iterable[Pod]:
         """Each with those of the `asked` labels in which it differs from the usual ones."""
         if asked and (self._changed_labels or differences(text_map(self._labels), usual, asked)):
@@ -64,4 +75,4 @@ class PodGroup:
             labels = text_map({key: value for key, value in merged.items() if value is not None})
             own = replace(pod, labels=differences(labels, usual, asked))
             template = self._own_templates.get(name) or self._first or self.sample
-            yield DescribedPod(own, labels, template)
+            yield DescribedPod(own, labels, template, self.starts.get(name))

@@ -112,8 +112,12 @@ def _pods_of(kind: WorkloadKind, member: Member) -> list[DescribedPod]:
 
 
 def _with_placed_pods(kind: WorkloadKind, member: Member) -> Workload:
-    placed = (described.pod for described in _pods_of(kind, member))
-    return replace(member.workload, pods=(*placed, *member.run_to_completion))
+    placed = _pods_of(kind, member)
+    return replace(
+        member.workload,
+        pods=(*(it.pod for it in placed), *member.run_to_completion),
+        starts=tuple(replace(it.start, part=it.pod.part) for it in placed if it.start),
+    )
 
 
 def _sorted_into_parts(kind: WorkloadKind, members: Sequence[Member]) -> dict[str, _Seen]:

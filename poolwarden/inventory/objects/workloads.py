@@ -20,12 +20,13 @@ from poolwarden.inventory.model import (
     Strategy,
     Workload,
 )
-from poolwarden.inventory.objects import pod_templates, services
+from poolwarden.inventory.objects import pod_templates, services, timings
 from poolwarden.inventory.objects.autoscalers import autoscaler_of
 from poolwarden.inventory.objects.operator_objects import Declaration
 from poolwarden.inventory.objects.owner_references import Key, operator_of, parent_of
 from poolwarden.inventory.objects.pod_groups import PodGroup
 from poolwarden.inventory.objects.pod_sets import PodSetIndex
+from poolwarden.inventory.samples import newest
 from poolwarden.inventory.service_parts import in_order
 
 _PER_NODE = frozenset(name for name, kind in KINDS.items() if kind.failure == "per-node")
@@ -85,13 +86,12 @@ class WorkloadIndex:
             group = self._pods[key] = PodGroup(key[1], name, wire.Template(metadata, spec))
         if name not in group:
             self.pod_sets.add_pod(key, metadata, spec)
-        ready = False
-        for condition in status.conditions or ():
-            if condition.type == "Ready":
-                ready = condition.status in ("True", True)
+        since = timings.true_since(status)
         terminating = bool(metadata.deletion_timestamp)
-        pod = Pod(node=spec.node_name or None, ready=ready, terminating=terminating)
+        pod = Pod(node=spec.node_name or None, ready="Ready" in since, terminating=terminating)
         group.add(name, pod, metadata, spec)
+        if start := timings.start_of(name, status, since):
+            group.starts[name] = start
 
     def add_controller(self, item: wire.Object, source: Source) -> None:
         metadata, spec = item.metadata or wire.NO_METADATA, item.spec or wire.NO_SPEC
@@ -154,12 +154,16 @@ class WorkloadIndex:
         self._claims[namespace][name] = (item.spec or wire.NO_SPEC).access_modes
         self.pod_sets.add_claim(item)
 
-    def workloads(self, asked: Mapping[str, frozenset[str]]) -> tuple[Workload, ...]:
+    def workloads(
+        self, asked: Mapping[str, frozenset[str]], nodes: Mapping[str, wire.Object]
+    ) -> tuple[Workload, ...]:
         """`asked` has, by namespace, the labels on which a workload's pods must be told apart."""
         groups: dict[Key, list[PodGroup]] = defaultdict(list)
         children: dict[Key, list[_Controller]] = defaultdict(list)
         tops = {key: self._top(key, group.sample) for key, group in sorted(self._pods.items())}
+        ready_since = timings.ready_since(nodes)
         for key, top in tops.items():
+            self._pods[key].drop_starts_that_waited(ready_since)
             groups[top].append(self._pods[key])
         for key, controller in sorted(self._controllers.items()):
             if controller.stands_alone:
@@ -293,6 +297,7 @@ class WorkloadIndex:
         fields = pod_templates.template_fields(template)
         sample = template.metadata or wire.NO_METADATA
         pods = (pod for group in groups for pod in group.pods(fields["pod_labels"], asked))
+        lasting = [group for group in groups if not group.runs_to_completion] or groups
         return Workload(
             namespace=namespace,
             kind=kind,
@@ -309,6 +314,7 @@ class WorkloadIndex:
             or any(group.do_not_disrupt for group in groups),
             drain_opt_in=bool(controller and controller.drain_opt_in),
             pods=in_order(pods),
+            starts=newest(start for group in lasting for start in group.starts.values()),
             operator=controller.operator if controller else None,
             created=moment(sample.creation_timestamp) if kind == "Pod" else None,
             source=controller.source if controller else None,

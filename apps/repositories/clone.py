@@ -20,7 +20,7 @@ from apps.repositories.validation import check_branch, clean_path, parse_remote
 from poolwarden.inventory.file_names import KUSTOMIZATIONS
 from poolwarden.inventory.model import Unread
 from poolwarden.sources.files import SourceFile, is_configuration, paths_under, resolved
-from poolwarden.sources.kustomize.overlay import paths_named_in
+from poolwarden.sources.kustomize.reach import paths_named_in
 from poolwarden.sources.programs.scratch import scratch_folder
 
 HISTORY_DEPTH = 200

@@ -106,3 +106,9 @@ def listing(data: Any, path: Path, wanted: list[Any]) -> list[FieldEdit]:
     if not isinstance(present, list):
         return [Put(path, wanted)]
     return [Append(path, each) for each in wanted if each not in present]
+
+
+def up_to_list(edit: FieldEdit) -> Path:
+    """The path of the field that it changes, where a list counts as one field."""
+    indexes = (depth for depth, step in enumerate(edit.path) if isinstance(step, int))
+    return edit.path[: next(indexes, len(edit.path))]

@@ -22,7 +22,7 @@ class Repository:
         # The same, parsed. That is many times larger, so it is not shared between clusters.
         self.renders: dict[str, SourceFile] = {}
         self._contains_name: dict[tuple[Name, str], dict[str, None]] = {}
-        self.reaches: dict[object, object] = {}  # What each overlay names. See `kustomize.overlay`.
+        self.reaches: dict[object, object] = {}  # What each overlay names. See `kustomize.reach`.
         self.expected: Expected | None = None  # Without it, each edit is proved as it is made.
         self.avoided: frozenset[str] = frozenset()  # Shared files that an edit must leave alone.
         self.terraform: object = None  # What has been evaluated. See `hcl.deployments`.

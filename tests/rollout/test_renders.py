@@ -5,7 +5,9 @@ from collections import Counter
 import pytest
 import yaml
 
-from poolwarden.sources.checkout import Layout
+from poolwarden.decisions.budgets import scope_freezes
+from poolwarden.sources.changes import SetBudgets
+from poolwarden.sources.checkout import Checkout, Layout
 from poolwarden.sources.programs import sandbox
 from tests.programs import program
 from tests.rollout.exporting import VALUES, Export, encoded, path_of, repository
@@ -102,3 +104,56 @@ def test_a_shared_edit_that_reaches_another_object_of_a_sharer_goes_in_an_own_pa
     assert WEB not in fleet.merge(alone="dev-a").changed[""]
     assert fleet.repair_budgets("dev-a") == {"web": "1"}
     assert fleet.repair_budgets("dev-b") == {}
+
+
+FREEZE, FIFTH = {"nodes": "0", "schedule": "0 7 * * mon-sat", "duration": "13h"}, {"nodes": "20%"}
+MERGED = {
+    "apiVersion": "karpenter.sh/v1",
+    "kind": "NodePool",
+    "metadata": {"name": "web"},
+    "spec": {"disruption": {"budgets": [FREEZE, FIFTH]}},
+}
+ADDED = {"op": "add", "path": "/spec/disruption/budgets", "value": [FREEZE]}
+APPENDED = {"op": "add", "path": "/spec/disruption/budgets/-", "value": FIFTH}
+COPIED = {"op": "copy", "from": "/spec/disruption/budgets", "path": "/spec/old"}
+
+
+def patched_with(patch, targets=({"name": "web"},)):
+    """The patch gives the pool web the budgets that the cluster shows."""
+    fleet = Fleet("dev-a")
+    fleet.sign_only({"web": ONE})
+    entries = [{"path": "web.yaml", "target": {"kind": "NodePool", **it}} for it in targets]
+    settings = {"resources": ["../base"], "patches": entries, "commonAnnotations": {"a": "b"}}
+    fleet.files |= {"pools/dev-a/web.yaml": encoded(patch), overlay_of("dev-a"): encoded(settings)}
+    return fleet
+
+
+def reasons_of_web(checkout):
+    [pool] = (it for it in checkout.pools if it.name == "web")
+    return [it.reasons for it in pool.budgets]
+
+
+@pytest.mark.parametrize("patch", [MERGED, [ADDED, APPENDED]], ids=["merged", "operations"])
+def test_a_stage_that_edits_a_patch_needs_no_run_of_its_own(runs, patch):
+    fleet = patched_with(patch)
+    stages = fleet.plan(alone="dev-a").plans["dev-a"].stages
+    assert runs.count("pools/dev-a") == 2
+    scoped, budgeted = (it.after.holding("pools") for it in stages if it.stage.number in (1, 2))
+    assert fleet.files != scoped.files != budgeted.files
+    assert reasons_of_web(scoped) == reasons_of_web(Checkout(scoped.files, scoped.layout))
+
+
+@pytest.mark.parametrize(
+    ("patch", "targets"),
+    [
+        ([ADDED, APPENDED, COPIED], [{"name": "web"}]),
+        (MERGED, [{"name": "web"}, {"name": "builds"}]),
+        (MERGED, [{"name": "web|builds"}]),
+        (MERGED, [{}]),
+    ],
+)
+def test_an_edit_of_a_patch_that_reaches_further_is_refuted_though_it_is_not_pushed(patch, targets):
+    before = patched_with(patch, targets).checkout("dev-a").deferring_proof(frozenset())
+    [pool] = (it for it in before.pools if it.name == "web")
+    after = before.apply(SetBudgets("web", scope_freezes(pool.budgets)))
+    assert after.refuted(is_pushed=False) == {"pools/dev-a"}

@@ -65,7 +65,7 @@ def _proved(
     if not before.defers_proof or (before.only_lists_files and not is_read):
         _prove(before, before.within(after), old, new)
         return after
-    is_certain = all(before.leaves_alone(each, ("spec",)) for each in new.manifests)
+    is_certain = all(before.settings.leave_alone(each, ("spec",)) for each in new.manifests)
     return before.expecting(after, before.output.with_file(old, new, is_certain=is_certain))
 
 

@@ -17,7 +17,7 @@ class Output:
     objects: tuple[Manifest, ...]
     # Those among them from new files, which the overlay may give its labels or its prefix.
     added: tuple[Manifest, ...] = ()
-    # No setting of the overlay can touch what was edited, as if the files were plain ones.
+    # The files alone show that it renders so. See `certainty`.
     is_certain: bool = True
 
     def with_edits(self, index: int, edits: list[FieldEdit], *, is_certain: bool) -> "Output":

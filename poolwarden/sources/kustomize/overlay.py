@@ -1,48 +1,25 @@
-"""One Kustomize overlay: the files that it reaches, what it renders, and proved edits."""
+"""One Kustomize overlay: what it renders, and edits that are proved against that."""
 
 import hashlib
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import cast
 
 from poolwarden.sources.changes import Unsafe
 from poolwarden.sources.editing.writing import RenderedDocument, write_under
-from poolwarden.sources.edits import FieldEdit, Path
-from poolwarden.sources.files import Manifest, SourceFile, is_safe_path, resolved
+from poolwarden.sources.edits import FieldEdit
+from poolwarden.sources.files import Manifest, SourceFile
 from poolwarden.sources.kustomize import branches
-from poolwarden.sources.kustomize.customizations import INCLUDES
+from poolwarden.sources.kustomize.certainty import Settings
 from poolwarden.sources.kustomize.expected import Expectation, Output
 from poolwarden.sources.kustomize.own_patches import with_patch
+from poolwarden.sources.kustomize.reach import Reach, reach_of
 from poolwarden.sources.kustomize.schema import without_built_in_schema
 from poolwarden.sources.kustomize.tracing import TracedObject, Tracer, origin_of, translated_edit
 from poolwarden.sources.programs import sandbox
 from poolwarden.sources.repository import Repository
 from poolwarden.sources.roots import Reading, Root
 from poolwarden.sources.yaml.proof import prove_rendering
-from poolwarden.sources.yaml.spans import has_tags
 
-_LISTING = frozenset({"apiVersion", "kind", "metadata", "namespace", "resources", "bases"})
-_NAMING_NO_FILE = _LISTING | {
-    *("namePrefix", "nameSuffix", "commonLabels", "labels", "commonAnnotations", "images"),
-    *("replicas", "vars", "generatorOptions", "buildMetadata", "sortOptions", "components"),
-}
-_NAMING_FILES = frozenset(
-    {
-        *("patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "openapi"),
-        *("configMapGenerator", "secretGenerator", "configurations", "crds", "transformers"),
-    }
-)
-# These change only the fields that their patches name, and images.
-_TARGETED = _LISTING | {
-    *("patches", "patchesStrategicMerge", "patchesJson6902", "replicas", "images", "components")
-}
-_SELF_CONTAINED = re.compile(
-    r"(Label|Annotations|ImageTag|Namespace|Prefix|Suffix|PrefixSuffix|ReplicaCount)Transformer"
-)
-_REMOTE = re.compile(r"[:@?]|^github\.com", re.IGNORECASE)
-_URL = re.compile(r"\s*[\w+.-]+:/")
-_DEEPEST = 50
 _SMALL = 50  # Resources.
 
 
@@ -61,11 +38,8 @@ class Build(Root):
         self.left_out = left_out
 
     @cached_property
-    def _reach(self) -> "_Reach":
-        known = self.repository.reaches
-        if (key := (self.folder, self.left_out)) not in known:
-            known[key] = _Reach(self.repository, self.folder, self.left_out)
-        return cast("_Reach", known[key])
+    def _reach(self) -> Reach:
+        return reach_of(self.repository, self.folder, self.left_out)
 
     @property
     def inputs(self) -> dict[str, SourceFile]:
@@ -151,13 +125,9 @@ class Build(Root):
         expectation = Expectation(self.folder, build._files, output)
         return after.expecting(after.expected.following(self.digest, build.digest, expectation))
 
-    def leaves_alone(self, written: Manifest, path: Path) -> bool:
-        """Whether a field is rendered as it is written, and shapes nothing else."""
-        overlays = self.repository.overlays
-        kustomizations = filter(overlays.is_kustomization, self.inputs.values())
-        patches = (x for file in kustomizations for x in overlays.settings_of(file.folder).patches)
-        is_patched = any(patch.may_change(written, path) for patch in patches)
-        return self._reach.keys <= _TARGETED and not is_patched
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings(self.repository, self._reach)
 
     @cached_property
     def digest(self) -> str:
@@ -222,15 +192,14 @@ class Build(Root):
         patched = with_patch(self.file, traced.defined if traced else target, target, edits)
         repository = self.repository.with_file(patched)
         if self.defers_proof:
-            output = self.output.with_edits(index, edits, is_certain=False)
-            return self.expecting(repository, output)
+            return self._deferred(repository, index, edits, traced, [patched.path])
         after = self.within(repository).rendered
         prove_rendering(self.rendered, after, target, edits, patched.manifests[0].source_of())
         return repository
 
     def _attempt(self, index: int, edits: list[FieldEdit], *, nearest: bool) -> Repository:
         repository, target = self.repository, self.rendered[index]
-        places, is_certain = [], True
+        places, traced = [], None
         for edit in edits:
             traced = self.within(repository).tracer().find(target)
             if traced is None:
@@ -240,22 +209,32 @@ class Build(Root):
                 )
             home, translated = translated_edit(traced, edit, nearest=nearest)
             places.append(home)
-            is_certain &= self._passes_through(traced, home, edit.path)
             repository = write_under(repository, home, [translated])
         if self.defers_proof:
-            output = self.output.with_edits(index, edits, is_certain=is_certain)
-            return self.expecting(repository, output)
+            return self._deferred(repository, index, edits, traced, [x.file.path for x in places])
         after = self.within(repository).rendered
         prove_rendering(self.rendered, after, target, edits, places[-1].source_of())
         return repository
 
-    def _passes_through(self, traced: TracedObject, home: Manifest, path: Path) -> bool:
-        written = traced.defined
-        # Two overlays in it may each give the same file a namespace.
-        copies = sum((x.kind, x.name) == (written.kind, written.name) for x in self.rendered)
-        return (
-            home.document is written.document and copies == 1 and self.leaves_alone(written, path)
+    def _deferred(
+        self,
+        after: Repository,
+        index: int,
+        edits: list[FieldEdit],
+        traced: TracedObject | None,
+        files: list[str],
+    ) -> Repository:
+        """The edits of one rendered object, which were made in these files, await their proof."""
+        build, target = self.within(after), self.rendered[index]
+        is_certain = traced is not None and build.settings.pass_on(
+            edits,
+            written=traced.defined,
+            target=target,
+            rendered=self.rendered,
+            files=files,
+            tracer=build.tracer(),
         )
+        return self.expecting(after, self.output.with_edits(index, edits, is_certain=is_certain))
 
 
 def refuted_in(repository: Repository, *, is_pushed: bool) -> set[str]:
@@ -293,114 +272,3 @@ def render(
     arguments = ["build", "--load-restrictor=LoadRestrictionsNone", f"{sandbox.TREE}/{built}"]
     subject = subject or repository.overlays.kustomizations[folder]
     return sandbox.render(repository, "kustomize", arguments, files, subject).manifests
-
-
-class _Reach:
-    """The files that a kustomization names, through all that it includes."""
-
-    def __init__(
-        self, repository: Repository, folder: str, left_out: frozenset[branches.Entry]
-    ) -> None:
-        self.repository = repository
-        self.left_out = left_out
-        self.inputs: dict[str, SourceFile] = {}
-        self.refusals: list[Unsafe] = []
-        self.only_lists_files = True
-        self.keys: set[str] = set()
-        self._reach(folder, ())
-
-    def _reach(self, folder: str, above: tuple[str, ...]) -> None:
-        file = self.repository.overlays.kustomizations[folder]
-        if folder in above or len(above) > _DEEPEST:
-            self._refuse(file.refusal("This kustomization includes itself, or is nested too deep."))
-            return
-        if file.path in self.inputs:
-            return
-        self.inputs[file.path] = file
-        if file.fault or len(file.manifests) > 1 or any(each.prefix for each in file.manifests):
-            self._refuse(
-                file.refusal(f"This kustomization cannot be read. {file.fault or ''}".strip())
-            )
-            return
-        if has_tags(file.text):  # `!!binary` could spell a path that the checks below do not see.
-            self._refuse(file.refusal("A kustomization with YAML tags is not rendered."))
-        for settings in file.manifests:
-            for key in (key for key, value in settings.data.items() if value):
-                self.only_lists_files &= key in _LISTING
-                if key in ("apiVersion", "kind", "namespace"):
-                    continue
-                entries = settings.children(key)
-                kept = [each for each in entries if not branches.is_among(each, self.left_out)]
-                if entries and not kept:
-                    continue
-                self.keys.add(key)
-                if key in INCLUDES:
-                    for entry in kept:
-                        self._include(entry, (*above, folder))
-                elif key in _NAMING_FILES:
-                    for entry, reference in _references(settings.child(key)):
-                        if not branches.is_among(entry, self.left_out):
-                            self._need(entry, reference, is_transformer=key == "transformers")
-                elif key not in _NAMING_NO_FILE:
-                    reason = f"`{key[:40]}` may download or run something, so this is not rendered."
-                    self._refuse(settings.refusal(reason, key))
-
-    def _include(self, entry: Manifest, above: tuple[str, ...]) -> None:
-        path = resolved(entry.file.folder, entry.word())
-        if path in self.repository.overlays.kustomizations and not _REMOTE.search(entry.word()):
-            self._reach(path, above)
-        else:
-            self._need(entry, entry.word(), is_transformer=False)
-
-    def _need(self, entry: Manifest, reference: str, *, is_transformer: bool) -> None:
-        path = resolved(entry.file.folder, reference)
-        file = self.repository.files.get(path)
-        if _REMOTE.search(reference):
-            self._refuse(entry.refusal("This input is remote, and Poolwarden fetches nothing."))
-        elif file is None or not is_safe_path(path):
-            self._refuse(entry.refusal("This input is not among the repository's files."))
-        elif is_transformer and not _is_self_contained(file):
-            self._refuse(entry.refusal("This transformer may load or run something else."))
-        else:
-            self.inputs[path] = file
-
-    def _refuse(self, refusal: Unsafe) -> None:
-        self.refusals.append(refusal)
-        self.only_lists_files = False
-
-
-def paths_named_in(kustomization: SourceFile) -> Iterator[str]:
-    """The local files and folders that it names, from its own folder."""
-    for settings in kustomization.manifests:
-        for key in settings.data.keys() & {*INCLUDES, *_NAMING_FILES}:
-            for _, path in _references(settings.child(key)):
-                if path.isprintable() and not (_REMOTE.search(path) or path.startswith("/")):
-                    yield path
-
-
-def _references(setting: Manifest) -> Iterator[tuple[Manifest, str]]:
-    for entry in setting.children() or [setting]:
-        if isinstance(entry.data, str):
-            is_patch = setting.prefix[-1] == "patchesStrategicMerge" and "\n" in entry.data
-            if not is_patch or _URL.match(entry.data):
-                yield entry, entry.data
-            continue
-        for key in entry.data if isinstance(entry.data, dict) else ():
-            # Kustomize reads keys in any case.
-            if key.casefold() in ("path", "env", "envs", "files") and entry.get(key):
-                for each in entry.children(key) or [entry.child(key)]:
-                    is_named = key.casefold() == "files"
-                    yield each, each.word().split("=", 1)[-1] if is_named else each.word()
-
-
-def _is_self_contained(file: SourceFile) -> bool:
-    return (
-        bool(file.manifests)
-        and not has_tags(file.text)
-        and all(
-            each.word("apiVersion") == "builtin"
-            and _SELF_CONTAINED.fullmatch(each.kind)
-            and not each.get("metadata", "annotations")
-            for each in file.manifests
-        )
-    )

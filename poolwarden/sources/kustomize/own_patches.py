@@ -11,7 +11,15 @@ from typing import Any
 
 from poolwarden.sources.changes import GENERATED_MARK
 from poolwarden.sources.editing.recipes import written
-from poolwarden.sources.edits import Append, FieldEdit, Path, Put, edited, value_at, with_value
+from poolwarden.sources.edits import (
+    Append,
+    FieldEdit,
+    Put,
+    edited,
+    up_to_list,
+    value_at,
+    with_value,
+)
 from poolwarden.sources.files import Manifest, SourceFile, YamlDocument
 from poolwarden.sources.text import column, line_end, spliced
 from poolwarden.sources.yaml.editor import edit_document, without_entry
@@ -67,7 +75,7 @@ def _body(
         "kind": defined.kind,
         "metadata": {"name": defined.name},
     }
-    for path in map(_up_to_list, edits):
+    for path in map(up_to_list, edits):
         value = value_at(wanted, *path)
         is_text = isinstance(value, str) and re.search(r"[\r\n]", value)
         if is_text or (isinstance(value, list) and path[-1] not in _LISTS_TO_COPY):
@@ -76,11 +84,6 @@ def _body(
             value = [dict.fromkeys(x for x in _BUDGET_KEYS if x in each) | each for each in value]
         body = with_value(body, path, value)
     return body
-
-
-def _up_to_list(edit: FieldEdit) -> Path:
-    indexes = (depth for depth, step in enumerate(edit.path) if isinstance(step, int))
-    return edit.path[: next(indexes, len(edit.path))]
 
 
 def own_patches(kustomization: SourceFile) -> list[Manifest]:

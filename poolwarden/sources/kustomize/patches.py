@@ -16,6 +16,7 @@ from poolwarden.sources.files import Manifest, SourceFile, resolved
 _EVERYTHING: tuple[Path, ...] = ((),)
 _IDENTITY: tuple[Path, ...] = (("apiVersion",), ("kind",), ("metadata", "name"))
 _PATCH_KEYS = ("patches", "patchesStrategicMerge", "patchesJson6902")
+_NAMING = frozenset({"group", "version", "kind", "name", "namespace"})
 _HARMLESS_TRANSFORMERS = ("LabelTransformer", "AnnotationsTransformer", "ImageTagTransformer")
 
 
@@ -27,6 +28,7 @@ class Patch:
     name: str = ""
     file: str | None = None  # Where its body is, unless that is inline.
     only_ignores: bool = False  # It keeps the fields from being deployed, and changes none.
+    is_traced: bool = False  # It only writes fields, in a way that `tracing` follows exactly.
 
     def may_change(self, target: Manifest, path: Path) -> bool:
         return (
@@ -46,7 +48,8 @@ def patches_in(settings: Manifest, folder: str, files: Mapping[str, SourceFile])
         for entry in settings.children(key):
             yield from _declared_patches(entry, *_body(entry, folder, files))
     for entry in settings.children("replicas"):
-        yield Patch(entry, (("spec", "replicas"),), "(?!NodePool$).*", entry.word("name"))
+        kind, name = "(?!NodePool$).*", entry.word("name")
+        yield Patch(entry, (("spec", "replicas"),), kind, name, is_traced=True)
     for entry in settings.children("replacements"):
         yield from _replacements(entry, folder, files)
     for entry in settings.children("transformers"):
@@ -90,17 +93,18 @@ def _declared_patches(
     if body is None or body.fault:
         yield Patch(entry, _EVERYTHING, kind, name, file)
         return
+    selectors = entry.get("target") if isinstance(entry.get("target"), dict) else {}
+    is_named = selectors.keys() <= _NAMING and not entry.get("options")
     for part in body.manifests:
         if part.word("op"):
             pointers = filter(None, (part.word("path") or "/", part.word("from")))
             fields = tuple(map(pointed_at, pointers))
-            yield Patch(entry, fields, kind, name, file)
+            is_traced = is_named and part.word("op") in ("add", "replace", "remove")
+            yield Patch(entry, fields, kind, name, file, is_traced=is_traced)
             continue
         merged = tuple(leaf for leaf in _leaves(part.data, ()) if leaf not in _IDENTITY)
-        if entry.get("target"):
-            yield Patch(entry, merged, kind, name, file)
-        else:
-            yield Patch(entry, merged, part.kind, part.name, file)
+        selected = (kind, name) if entry.get("target") else (part.kind, part.name)
+        yield Patch(entry, merged, *selected, file, is_traced=is_named and () not in merged)
 
 
 def _replacements(entry: Manifest, folder: str, files: Mapping[str, SourceFile]) -> Iterator[Patch]:

@@ -34,6 +34,12 @@ class Field:
             return {key: Field(origin.child(key)) for key in origin.data}
         return list(map(Field, origin.children())) if isinstance(origin.data, list) else None
 
+    @property
+    def data(self) -> Any:
+        if isinstance(self.children, dict):
+            return {key: each.data for key, each in self.children.items()}
+        return self.origins[-1].data if self.children is None else [x.data for x in self.children]
+
     def child(self, step: str | int) -> "Field | None":
         if isinstance(self.children, dict):
             return self.children.get(str(step))

@@ -11,7 +11,7 @@ from poolwarden.inventory.errors import InputError, unreadable
 from poolwarden.inventory.file_names import HCL_SUFFIXES, KUSTOMIZATIONS, MARKERS
 from poolwarden.inventory.folders import SKIPPED_FOLDERS
 from poolwarden.sources.files import SourceFile, is_configuration
-from poolwarden.sources.kustomize.overlay import paths_named_in
+from poolwarden.sources.kustomize.reach import paths_named_in
 
 MOST_FILES = 100_000
 MOST_BYTES = 512 * 1024 * 1024

@@ -15,7 +15,7 @@ from poolwarden.inventory.model import Budget
 from poolwarden.rollout import budget_steps
 from poolwarden.rules.budgets import PlannedBudget, scaled, windows
 from tests.rollout.exporting import EVERYTHING, OLD, Export, path_of
-from tests.sources.test_properties import yaml_texts
+from tests.sources.yaml.test_properties import yaml_texts
 from tests.support.dumps import Dump
 
 START = datetime(2026, 12, 21, tzinfo=UTC)

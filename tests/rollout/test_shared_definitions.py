@@ -13,8 +13,8 @@ from poolwarden.sources.checkout import Checkout
 from tests.programs import program
 from tests.rollout.exporting import Export, repository
 from tests.rollout.fleet import Fleet
+from tests.sources.helm.test_charts import AS_LIST, DEFAULTS, DESCRIPTION, chart
 from tests.sources.support import checkout_of
-from tests.sources.test_charts import AS_LIST, DEFAULTS, DESCRIPTION, chart
 from tests.support.dumps import ONE, Dump
 
 TEMPLATE = "prod-eu/nodepools/templates/pools.yaml"

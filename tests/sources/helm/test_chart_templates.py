@@ -8,6 +8,7 @@ from poolwarden.sources.changes import SetBudgets, SetGates
 from poolwarden.sources.checkout import Layout
 from poolwarden.sources.programs import sandbox
 from tests.programs import program
+from tests.sources.helm.test_charts import BY_NAME, DEFAULTS, DESCRIPTION, chart
 from tests.sources.support import (
     HEAD,
     assert_edits,
@@ -20,7 +21,6 @@ from tests.sources.support import (
     repair_change,
     under,
 )
-from tests.sources.test_charts import BY_NAME, DEFAULTS, DESCRIPTION, chart
 
 SPEC = HEAD + "  {{- with .Values.labels }}\n  {{ toYaml . }}\n  {{- end }}\nspec:\n"
 WEB = "nodePools: {web: {limits: {cpu: 1}}}\n"

@@ -48,6 +48,8 @@ class PartKind(Struct, frozen=True, kw_only=True):
     group_size: tuple[str, ...] = ()
     pod_spec: tuple[str, ...] = ()
     setting: str = ""  # Its minimum in words, where a dotted path will not do.
+    raising_note: str = ""  # What else raising its minimum does, or leaves undone.
+    raising_obstacle: str = ""  # Why only a person may raise it.
 
     def named(self, value: str) -> str:
         return f"{self.name} {value}" if self.split_label and value else self.name

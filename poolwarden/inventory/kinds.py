@@ -128,6 +128,8 @@ _KNATIVE = WorkloadKind(
             autoscaled=True,
             pod_spec=("spec",),
             setting=f'`{MIN_SCALE_KEYS[0]}: "{{number}}"` on the template of {{service}}',
+            raising_note="Knative deploys this as a new revision, and looks its image's tag up "
+            "again.",
         ),
     ),
     fetched_for=_OWNER_AND_MINIMUM,
@@ -237,6 +239,8 @@ _STRIMZI = WorkloadKind(
             shape="quorum",
             noun="controller",
             labels={"strimzi.io/controller-role": "true"},
+            raising_obstacle="Strimzi's controllers form a static quorum, which cannot grow "
+            "without downtime. Plan that first.",
             setting=_NODE_POOL,
         ),
         PartKind(
@@ -254,6 +258,8 @@ _STRIMZI = WorkloadKind(
             name="brokers",
             noun="broker",
             caveat="A partition with no copy on another broker is still offline.",
+            raising_note="A new broker holds no copy of an existing partition. Raise each topic's "
+            "replication factor once it runs.",
             setting=_NODE_POOL,
         ),
     ),

@@ -18,7 +18,7 @@ from poolwarden.sources.changes import Change, ManualStep, NeedsManualStep, SetB
 PROOFS = (
     "The allowance for Empty, Underutilized and Drifted is what it was, at every instant and size.",
     "From stage 2 on, the Unhealthy allowance is what was signed, on Karpenter 1.15 and 1.16.",
-    "Nothing under spec.template changed, so no node drifts.",
+    "Nothing under a NodePool's spec.template changed, so no node drifts.",
     "Read again, each file differs in the approved fields alone.",
     "A second run changes nothing.",
     "Every other overlay, release and Terraform root renders as it did.",

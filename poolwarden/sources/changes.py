@@ -76,7 +76,7 @@ class SetMinimum(WorkloadChange):
 
     @property
     def field(self) -> tuple[str, ...] | None:
-        """None for a part that is an entry of a list."""
+        """None for a part that is an entry of a list, or that several fields may hold."""
         if self.scaled_object:
             return ("spec", "minReplicaCount")
         return kind_named(self.workload.split("/")[1]).minimum_path(self.part)
@@ -243,8 +243,9 @@ def snippet_for(change: Change) -> str:
 
 def _minimum_lines(change: SetMinimum) -> list[str]:
     if change.field is None:
-        numbers = (f"{key}: {change.replicas}" for key in ("replicas", "minReplicas"))
-        return [f"# In the {change.part}:", *numbers]
+        rule = kind_named(change.workload.split("/")[1]).part_named(change.part)
+        numbers = (f"{key}: {change.replicas}" for key in ("replicas", *rule.minimum))
+        return [f"# For the {change.part}:", *numbers]
     *parents, key = change.field
     number = f'"{change.replicas}"' if "annotations" in parents else change.replicas
     lines = [f"# In the ScaledObject {change.scaled_object}:"] if change.scaled_object else []

@@ -92,7 +92,9 @@ def _single_replica_fix(view: WorkloadView, cluster: ClusterView) -> str:
     if workload.single_node_volume and workload.failure == "replaced":
         return "Accept the outage, or move its data off the single-node volume and run two."
     if workload.parts:
-        return f"{_run_more(workload)}, or accept the outage."
+        rules = (redundancy.rule_of(workload, part) for part in redundancy.single_parts(workload))
+        cautions = filter(None, (rule.raising_obstacle for rule in rules))
+        return " ".join((f"{_run_more(workload)}, or accept the outage.", *cautions))
     fix = f"Set {_raised(workload)} if it can run twice, or accept the outage."
     if graceful_drain_obstacle(view) or any(cluster.pools[p].constrained for p in view.pools):
         return fix

@@ -80,6 +80,14 @@ def autoscalers_of(place: Place, change: WorkloadChange) -> list[Manifest]:
     ]
 
 
+def in_namespace(place: Place, namespace: str, kind: str) -> list[Manifest]:
+    """Every object of a kind that may be deployed there."""
+    reading = place.read((kind,))
+    for failure in reading.failures:
+        raise failure
+    return [each for each in reading.objects if _may_be_in(namespaces_of(place, each), namespace)]
+
+
 def scales(autoscaler: Manifest, kind: str, name: str) -> bool:
     target = autoscaler.child("spec", "scaleTargetRef")
     return (target.word("kind") or "Deployment", target.word("name")) == (kind, name)

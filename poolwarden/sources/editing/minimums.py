@@ -1,11 +1,17 @@
 """Raise the fewest replicas that a workload runs, in whichever object or value decides that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-from poolwarden.inventory.kinds import MIN_SCALE_KEYS, SCALED_OBJECT, kind_named
+from poolwarden.inventory.kinds import MIN_SCALE_KEYS, SCALED_OBJECT
 from poolwarden.sources.changes import SetMinimum, SetReplicas, Unsafe
-from poolwarden.sources.editing import recipes
-from poolwarden.sources.editing.locate import NotFound, autoscalers_of, find_namespaced, scales
+from poolwarden.sources.editing import operators, recipes
+from poolwarden.sources.editing.locate import (
+    NotFound,
+    autoscalers_of,
+    find_namespaced,
+    in_namespace,
+    scales,
+)
 from poolwarden.sources.editing.recipes import AUTOSCALER
 from poolwarden.sources.editing.writing import write
 from poolwarden.sources.edits import FieldEdit, Path
@@ -52,13 +58,9 @@ def _raised(place: Place, found: Released | None, change: SetReplicas | SetMinim
     if is_autoscaled and not scales(target, kind, name):
         reason = f"This autoscaler does not scale {kind} {name}."
         raise target.refusal(reason, "spec", "scaleTargetRef")
-    edits: list[FieldEdit] = []
-    for path in _fields(target, change):
-        require_editable(place.repository, target, path)
-        edits += recipes.minimum_edits(target, path, change.replicas)
-    if found and edits:
-        return set_rendered(found, target, edits)
-    return write(place.repository, target.document, edits)
+    if isinstance(change, SetMinimum) and target.kind == "Kafka":
+        return _kafka_raised(place, found, target, change)
+    return _written(place, found, target, _edits(place, target, change))
 
 
 def _holder_of(change: SetReplicas | SetMinimum) -> tuple[str, str]:
@@ -87,26 +89,44 @@ def _refuse_if_scaled(
         )
 
 
-def _fields(target: Manifest, change: SetReplicas | SetMinimum) -> Iterator[Path]:
+def _kafka_raised(
+    place: Place, found: Released | None, kafka: Manifest, change: SetMinimum
+) -> Repository:
+    """`found` is the release that renders the Kafka, if one does."""
+    if found:
+        pools = [x for x in found.objects or () if x.kind == operators.KAFKA_NODE_POOL]
+    else:
+        pools = in_namespace(place, change.workload.partition("/")[0], operators.KAFKA_NODE_POOL)
+    field = operators.kafka_field(kafka, pools, change.part, change.replicas)
+    if field is None:
+        return place.repository
+    return _written(place, found, field[0], _edits_at(place, *field, change.replicas))
+
+
+def _edits(place: Place, target: Manifest, change: SetReplicas | SetMinimum) -> list[FieldEdit]:
+    paths: Iterable[Path]
     if isinstance(change, SetReplicas):
-        yield recipes.MIN_REPLICAS if change.autoscaler else recipes.REPLICAS
+        paths = [recipes.MIN_REPLICAS if change.autoscaler else recipes.REPLICAS]
     elif target.get(*_PAUSED) is not None:
         raise target.refusal("KEDA is paused here, and holds it at this many replicas.", *_PAUSED)
-    elif path := change.field:
-        older = (*path[:-1], MIN_SCALE_KEYS[1])
-        yield older if target.get(*older) is not None else path
+    elif change.field and change.field[-1] in MIN_SCALE_KEYS:
+        require_editable(place.repository, target, change.field[:-1])
+        return operators.knative_edits(target, change.replicas)
     else:
-        yield from _of_worker_group(target, change.part)
+        paths = (
+            [change.field] if change.field else operators.worker_group_fields(target, change.part)
+        )
+    return [edit for path in paths for edit in _edits_at(place, target, path, change.replicas)]
 
 
-def _of_worker_group(cluster: Manifest, part: str) -> Iterator[Path]:
-    rule = kind_named(cluster.kind).part_named(part)
-    section = ("spec", *(rule.section or ()))
-    for index, group in enumerate(cluster.children(*section)):
-        if rule.named(group.word("groupName")) == part:
-            # Ray's autoscaler owns `replicas`. Without it, nothing reads more than that.
-            if cluster.get("spec", rule.autoscaled_by) is not True:
-                yield (*section, index, "replicas")
-            yield (*section, index, *rule.minimum)
-            return
-    raise cluster.refusal(f"This {cluster.kind} has no {part}.", *section)
+def _edits_at(place: Place, target: Manifest, path: Path, replicas: int) -> list[FieldEdit]:
+    require_editable(place.repository, target, path)
+    return recipes.minimum_edits(target, path, replicas)
+
+
+def _written(
+    place: Place, found: Released | None, target: Manifest, edits: list[FieldEdit]
+) -> Repository:
+    if found and edits:
+        return set_rendered(found, target, edits)
+    return write(place.repository, target.document, edits)

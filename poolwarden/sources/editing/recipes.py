@@ -52,7 +52,7 @@ def budget_edits(pool: Manifest, planned: tuple[PlannedBudget, ...]) -> list[Fie
 
 
 def node_limit_edits(pool: Manifest, nodes: int) -> list[FieldEdit]:
-    if _count(pool, NODE_LIMIT) == nodes:
+    if count_at(pool, NODE_LIMIT) == nodes:
         return []
     as_written = Quoted(nodes) if isinstance(pool.get(*NODE_LIMIT), str) else nodes
     return [Put((*pool.prefix, *NODE_LIMIT), as_written)]
@@ -60,7 +60,7 @@ def node_limit_edits(pool: Manifest, nodes: int) -> list[FieldEdit]:
 
 def minimum_edits(holder: Manifest, path: Path, replicas: int) -> list[FieldEdit]:
     """`path` leads to a fixed number of replicas, or to an autoscaler's minimum."""
-    current, kind, key = _count(holder, path), kind_named(holder.kind), str(path[-1])
+    current, kind, key = count_at(holder, path), kind_named(holder.kind), str(path[-1])
     is_autoscaled = "min" in key
     if current is not None and current >= replicas:
         return []
@@ -70,17 +70,11 @@ def minimum_edits(holder: Manifest, path: Path, replicas: int) -> list[FieldEdit
     if current == 0 and not is_autoscaled:
         reason = "It is scaled to zero here, perhaps on purpose, and the edit would start it again."
         raise holder.refusal(reason, *path)
-    if path[:2] == ("spec", "template"):
-        raise holder.refusal(
-            "Its minimum is under spec.template, where a change deploys a new revision. Set it "
-            "with your next deployment.",
-            *path,
-        )
     if not is_autoscaled:
         return [Put((*holder.prefix, *path), replicas, first=True)]
     limit = (*path[:-1], key.replace("min", "max"))
     # Only a HorizontalPodAutoscaler needs a maximum. To KServe, zero means none.
-    maximum = _count(holder, limit) or (0 if holder.kind == AUTOSCALER else replicas)
+    maximum = count_at(holder, limit) or (0 if holder.kind == AUTOSCALER else replicas)
     if maximum < replicas:
         reason = f"The autoscaler's {limit[-1]} must first be raised to {replicas} or more."
         raise holder.refusal(reason, *limit)
@@ -150,7 +144,7 @@ def written(manifest: Manifest, path: Path, shape: type | tuple[type, ...]) -> A
     return manifest.get(*path)
 
 
-def _count(manifest: Manifest, path: Path) -> int | None:
+def count_at(manifest: Manifest, path: Path) -> int | None:
     value = written(manifest, path, (int, str))
     count = whole_number(value)
     if value is not None and count is None:

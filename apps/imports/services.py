@@ -25,6 +25,7 @@ from apps.imports.effects import ImportEffects
 from apps.imports.models import Import
 from apps.jobs import services as jobs
 from apps.jobs.models import Job
+from apps.reviews.services.grown_outages import tell_of_grown_outages
 from apps.reviews.services.neighbours import request_reassessment
 from apps.reviews.services.reassessment import reassess
 from apps.reviews.services.renames import follow_renames
@@ -153,6 +154,7 @@ def finish_import(
             )
         follow_renames(cluster, before)
         reassess(cluster=cluster, actor=SYSTEM)
+        tell_of_grown_outages(cluster, before)
         settle_tasks(cluster)
         upload.result = result | {
             "decisions": effects.on_decisions(),

@@ -3,17 +3,23 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+import msgspec
 from django.utils import timezone
 
 from apps.accounts.actors import Actor
-from apps.reviews.timelines import Forecast, forecast_of, shared_axis
+from apps.reviews.timelines import Forecast, forecast_of, shared_axis, timing_lines
 from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.options import Option, Recommendation, options_for, recommend
-from poolwarden.decisions.outlook import as_decided, pool_in_focus
+from poolwarden.decisions.outlook import ProjectedCluster, as_decided, pool_in_focus
 from poolwarden.decisions.terms import PROTECTION, REPAIR, WHEN_FULL, Terms
 from poolwarden.decisions.wording import describe_breaker
+from poolwarden.rules.cluster import ClusterView
+from poolwarden.rules.forecast.timings import launch_time, startup_time
+from poolwarden.rules.forecast.values import Range
+from poolwarden.rules.whatif import NO_FACTS
 
+SERVICES_TIMED = 5
 MEANINGS = {
     **WHEN_FULL,
     **PROTECTION,
@@ -24,10 +30,22 @@ MEANINGS = {
 }
 
 
+class ShownOutage(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A service's outage in figures, which later measurements are held against."""
+
+    service: str
+    pool: str
+    at: datetime
+    down: dict[str, Range]  # In minutes, by fault. Only where it ends by itself.
+    judged_on: tuple[float, ...]  # What `times_behind` gave when it was last forecast.
+    is_told: bool = False  # Its team has heard that it grew.
+
+
 @dataclass(frozen=True, slots=True)
 class Card:
     option: Option
     forecasts: list[Forecast]
+    outage: ShownOutage | None
 
     @property
     def meaning(self) -> str:
@@ -64,6 +82,7 @@ class Comparison:
     cards: list[Card]
     refused: list[Option]
     recommendation: Recommendation | None
+    timings: list[str]
 
     @property
     def advice(self) -> list[str]:
@@ -88,33 +107,61 @@ def compare(
     every_option = options_for(context, approvals, subject, terms)
     options = [it for it in every_option if not alone or it.key == terms.option_key]
     pool = pool_in_focus(context, subject, terms)
-    follow = subject if subject in context.view.workloads else _viewers_own(context, pool, viewer)
+    own = [subject] if subject in context.view.workloads else _viewers_own(context, pool, viewer)
+    follow = next(iter(own), None)
     at = timezone.now().replace(second=0, microsecond=0)
     possible = [option for option in options if option.refusal is None]
-    found = [_forecasts(context, approvals, subject, it, follow, at) for it in possible]
+    settings = [as_decided(context, approvals, subject, it.terms) for it in possible]
+    found = [_forecasts(setting, follow, at) for setting in settings]
     axis = shared_axis(forecast for forecasts in found for forecast in forecasts)
     return Comparison(
         pool=pool,
         breaker=describe_breaker(context.view.pools[pool]),
         reserved=context.view.pools[pool].capacity == "reserved",
         cards=[
-            Card(option, [replace(forecast, axis=axis) for forecast in forecasts])
+            Card(
+                option,
+                [replace(forecast, axis=axis) for forecast in forecasts],
+                _outage(context.view, pool, follow, forecasts) if follow else None,
+            )
             for option, forecasts in zip(possible, found, strict=True)
         ],
         refused=[option for option in options if option.refusal],
         recommendation=recommend(context, approvals, subject, every_option),
+        timings=timing_lines(settings[0], own) if settings else [],
     )
 
 
-def _forecasts(
+def outage_now(
     context: ClusterContext,
     approvals: Approvals,
     subject: str,
-    option: Option,
-    follow: str | None,
+    terms: Terms,
+    service: str,
     at: datetime,
-) -> list[Forecast]:
-    setting = as_decided(context, approvals, subject, option.terms)
+) -> ShownOutage:
+    """What a review page would show the service's owner."""
+    setting = as_decided(context, approvals, subject, terms)
+    return _outage(context.view, setting.pool, service, _forecasts(setting, service, at))
+
+
+def times_behind(view: ClusterView, pool: str, service: str) -> tuple[float, ...]:
+    """What the cluster shows of the launch and the start that the service's outage waits for."""
+    launch = launch_time(view, view.pools[pool], NO_FACTS)
+    startup = startup_time(view.workloads[service].workload, NO_FACTS)
+    return launch.low, launch.high, startup.low, startup.high
+
+
+def _outage(view: ClusterView, pool: str, service: str, forecasts: list[Forecast]) -> ShownOutage:
+    down = {
+        it.label: Range(it.outage.min_minutes, it.outage.max_minutes)
+        for it in forecasts
+        if it.outage and it.outage.impact == "down" and not it.outage.needs_a_person
+    }
+    return ShownOutage(service, pool, forecasts[0].at, down, times_behind(view, pool, service))
+
+
+def _forecasts(setting: ProjectedCluster, follow: str | None, at: datetime) -> list[Forecast]:
     has_gpus = setting.view.pools[setting.pool].accelerator
     faults = {
         "If the machine dies": "not-ready",
@@ -126,15 +173,16 @@ def _forecasts(
             setting.predict(fault, at=at, follow=follow),
             at=at,
             follow=follow,
-            workloads_known=context.view.snapshot.workloads_known,
+            workloads_known=setting.view.snapshot.workloads_known,
         )
         for label, fault in faults.items()
     ]
 
 
-def _viewers_own(context: ClusterContext, pool: str, viewer: Actor) -> str | None:
-    """The service with the most to lose: among the viewer's own, if they have one here."""
+def _viewers_own(context: ClusterContext, pool: str, viewer: Actor) -> list[str]:
+    """The few services with the most to lose: among the viewer's own, if they have one here."""
     residents = [resident.workload for resident in context.view.pools[pool].residents]
     own = [view for view in residents if context.workload_owner(view) in viewer.teams]
     ranked = sorted(own or residents, key=lambda view: view.single_replica is False)
-    return ranked[0].key if ranked else None
+    others = [view for view in ranked[1:SERVICES_TIMED] if own and view.single_replica is not False]
+    return [view.key for view in (*ranked[:1], *others)]

@@ -11,6 +11,8 @@ from poolwarden.decisions import terms
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.options import TITLES
 
+_ELSE_MEASURED = "Leave it empty to use what the cluster shows."
+
 
 def _long_text(**options: Any) -> forms.CharField:
     return forms.CharField(max_length=4000, widget=forms.Textarea({"rows": 2}), **options)
@@ -101,7 +103,11 @@ class PoolForm(ProposalForm):
         required=False, min_value=0, max_value=1_000_000, label="Dollars a machine an hour"
     )
     relaunch_minutes = forms.IntegerField(
-        required=False, min_value=0, max_value=10_080, label="Minutes to start a machine"
+        required=False,
+        min_value=0,
+        max_value=10_080,
+        label="Minutes to start a machine",
+        help_text=_ELSE_MEASURED,
     )
     unhealthy_budget = forms.RegexField(
         f"^(?:{terms.BUDGET_PATTERN.pattern})$",
@@ -149,7 +155,11 @@ class WorkloadForm(ProposalForm):
     setting_names = ("failover_seconds",)
 
     startup_minutes = forms.FloatField(
-        required=False, min_value=0, max_value=10_080, label="Minutes for a new pod to serve"
+        required=False,
+        min_value=0,
+        max_value=10_080,
+        label="Minutes for a new pod to serve",
+        help_text=_ELSE_MEASURED,
     )
     failover_seconds = forms.IntegerField(
         required=False,

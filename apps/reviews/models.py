@@ -299,6 +299,8 @@ class Signoff(models.Model):
     at = models.DateTimeField(default=timezone.now)
     # The signature that a person gave, if this is its copy on a follow-up.
     carried_from = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+    # A `ShownOutage` by service. A carried copy has none, and uses its original's.
+    outages_shown = models.JSONField(null=True)
 
     def __str__(self) -> str:
         return f"{self.verdict} for {self.team}"

@@ -14,7 +14,7 @@ from apps.notifications.services import Audience, notify
 from apps.reviews.models import Decision, Seat
 from apps.reviews.statements import question_across, statement_of
 from poolwarden.decisions.gates import Gate
-from poolwarden.rules.wording import listing
+from poolwarden.rules.wording import listing, short_name
 
 State = Decision.State
 
@@ -125,6 +125,23 @@ def standing_withdrawn(decision: Decision, team: str, reason: str, actor: Actor)
         body=reason,
         path=decision.get_absolute_url(),
         to=Audience(teams=[team], except_user=actor.user),
+    )
+
+
+def outages_grew(team: str, grown: Sequence[tuple[Decision, str, str]]) -> None:
+    """Each is a decision, a service and what became of its outage, all in one cluster."""
+    decisions, services, sentences = zip(*grown, strict=True)
+    named = listing(dict.fromkeys(map(short_name, services)), most=3)
+    cluster = decisions[0].cluster.name
+    advice = (
+        "Your signature still counts. If that is too long, run a second replica or withdraw it."
+    )
+    notify(
+        kind="outage-grew",
+        title=f"The accepted outage of {named} in {cluster} has more than doubled",
+        body=" ".join([*sentences[:3], "New measurements show this.", advice]),
+        path=decisions[0].get_absolute_url(),
+        to=Audience(teams=[team]),
     )
 
 

@@ -10,15 +10,16 @@ import msgspec
 from django.core import signing
 
 from apps.accounts.actors import Actor
-from apps.reviews.comparison import Card, Comparison
+from apps.reviews.comparison import Card, Comparison, ShownOutage
 from apps.reviews.models import Decision
 from apps.reviews.timelines import Forecast
 from poolwarden.rules.wording import short_name
 
 
-class Section(msgspec.Struct, frozen=True):
+class Section(msgspec.Struct, frozen=True, omit_defaults=True):
     title: str
     lines: list[str]
+    outage: ShownOutage | None = None  # The figures in its lines, for the answer that is signed.
 
 
 class Seen(msgspec.Struct, frozen=True):
@@ -50,14 +51,16 @@ def review_page(
         sections.append(Section("What the import did not show", list(gaps)))
     if comparison is None:
         return sections
-    advice = [*comparison.advice, *comparison.refusals]
+    advice = [*comparison.advice, *comparison.refusals, *comparison.timings]
     if trying:
         advice.insert(0, "These used figures that the signer typed, not the proposal's.")
     sections.append(Section("What each answer means", advice))
     proposed = decision.terms.option_key
     for card in sorted(comparison.cards, key=lambda it: it.option.key != proposed):
         kind = "This proposal" if card.option.key == proposed else "Another answer"
-        sections.append(Section(f"{kind}: {card.option.title}", _card(card, comparison.reserved)))
+        outage = card.outage if card.option.key == proposed and not trying else None
+        lines = _card(card, comparison.reserved)
+        sections.append(Section(f"{kind}: {card.option.title}", lines, outage))
     return sections
 
 

@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from poolwarden.decisions.outlook import ProjectedCluster
 from poolwarden.karpenter.gates import TERMINATE_FIRST_REPAIR
+from poolwarden.rules.forecast.timings import Timing, launch_time, startup_time
 from poolwarden.rules.forecast.values import Outage, Prediction, Range
-from poolwarden.rules.wording import cost_between, length_between, short_name
+from poolwarden.rules.whatif import NO_FACTS
+from poolwarden.rules.wording import cost_between, count, length_between, short_name
 
 _AXES = (60, 90, 120, 180, 240, 480, 720, 1440, 2880, 10_080)
 
@@ -164,6 +167,23 @@ def verdict_on(outage: Outage) -> str:
         "none": f"{name} keeps serving",
         "unknown": f"The effect on {name} is unknown",
     }[outage.impact]
+
+
+def timing_lines(setting: ProjectedCluster, services: Iterable[str]) -> list[str]:
+    """The launch and start times behind a forecast, and where each comes from."""
+    view, pool, both = setting.view, setting.view.pools[setting.pool], (setting.facts, NO_FACTS)
+    lines = [_timing("A new machine is ready", *(launch_time(view, pool, it) for it in both))]
+    for key in services:
+        times = (startup_time(view.workloads[key].workload, it) for it in both)
+        lines.append(_timing(f"A new pod of {short_name(key)} serves", *times))
+    return lines
+
+
+def _timing(event: str, used: Timing, unstated: Timing) -> str:
+    line = f"{event} after {used}."
+    if used.source == "stated" and unstated.source == "measured":
+        line += f" The cluster shows {unstated.span}, from {count(unstated.samples, 'sample')}."
+    return line
 
 
 def _amounts(amount: Range) -> str:

@@ -7,11 +7,14 @@ from msgspec.structs import replace
 
 from poolwarden.inventory import identity
 from poolwarden.inventory.kinds import CONTROLLER_LIST_PATHS
-from poolwarden.inventory.model import Controller, Pool, Sighting, Snapshot, Workload
+from poolwarden.inventory.model import Controller, Pool, Sample, Sighting, Snapshot, Workload
 from poolwarden.inventory.objects.coverage import LIST_PATHS, some
+from poolwarden.inventory.samples import newest
 from poolwarden.inventory.service_keys import ServiceKeys
 
 SIGHTINGS_LAST = timedelta(days=30)
+# Counted back from the newest sample and not from now, so that the same read stores the same.
+SAMPLES_LAST = timedelta(days=90)
 
 
 def remember(
@@ -34,8 +37,13 @@ def remember(
         gaps += tuple(map(_kept_gap, sorted({workloads[key].kind for key in unlisted})))
     if "HorizontalPodAutoscaler" not in current.kinds and _keep_autoscalers(previous, workloads):
         gaps += (_kept_gap("HorizontalPodAutoscaler"),)
+    launches = {
+        name: _gathered(previous.launches.get(name, ()), current.launches.get(name, ()))
+        for name in sorted(kept_pools)
+    }
     return replace(
         current,
+        launches=current.launches | {name: it for name, it in launches.items() if it},
         pools=tuple(kept_pools[name] for name in sorted(kept_pools)),
         workloads=tuple(workloads[key] for key in sorted(workloads)),
         controller=_controller(previous.controller, current.controller),
@@ -113,8 +121,19 @@ def _workloads(
             if pool not in still_there
             and not (current.workloads_known and now - at > SIGHTINGS_LAST)
         )
-        workloads[key] = replace(workload, remembered=sightings)
+        # Under another key, its samples belong to no part of the service that it has become.
+        starts = _gathered(earlier.starts if key == earlier.key else (), workload.starts)
+        workloads[key] = replace(workload, remembered=sightings, starts=starts)
     return workloads
+
+
+def _gathered(earlier: tuple[Sample, ...], current: tuple[Sample, ...]) -> tuple[Sample, ...]:
+    """A pod or a node counts once, as it was first seen: a later flap can only stretch its time."""
+    if not earlier or earlier == current:
+        return current
+    samples = newest((*earlier, *current))
+    since, in_view = samples[-1].at - SAMPLES_LAST, {(it.name, it.at) for it in current}
+    return tuple(it for it in samples if it.at >= since or (it.name, it.at) in in_view)
 
 
 def _is_gone(earlier: Workload, current: Snapshot) -> bool:

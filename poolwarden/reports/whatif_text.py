@@ -1,6 +1,7 @@
 """`whatif` for a person: the answer first, then how it comes about."""
 
 from poolwarden.reports.terminal import Page, Tone
+from poolwarden.rules.forecast.timings import Timings
 from poolwarden.rules.forecast.values import Outage, Prediction, Range, Step
 from poolwarden.rules.wording import cost_between, length, length_between, moment
 
@@ -8,7 +9,7 @@ _GOOD_OUTCOMES = ("replace-first", "delete-empty", "reboot")
 _IMPACT_TONES: dict[str, Tone] = {"down": "error", "none": "good"}
 
 
-def render(prediction: Prediction, page: Page, *, pool: str) -> str:
+def render(prediction: Prediction, timings: Timings, page: Page, *, pool: str) -> str:
     tone: Tone = "good" if prediction.outcome in _GOOD_OUTCOMES else "warning"
     page.paragraph(prediction.summary, label=f"{prediction.outcome}: ", label_tone=tone)
     page.gap()
@@ -22,6 +23,10 @@ def render(prediction: Prediction, page: Page, *, pool: str) -> str:
             _headline(outage), label="  ", tone=_IMPACT_TONES.get(outage.impact, "warning")
         )
         page.paragraph(outage.note, label="    ")
+    page.heading("Launch and startup times")
+    page.paragraph(f"A new node: {timings.launch}", label="  ")
+    for outage in prediction.outages:
+        page.paragraph(f"{outage.workload}: {timings.startup[outage.workload]}", label="  ")
     if prediction.assumptions:
         page.heading("Assumptions")
     for assumption in prediction.assumptions:

@@ -11,6 +11,7 @@ from poolwarden.reports.check import FORMAT
 from poolwarden.rules import versions
 from poolwarden.rules.cluster import ClusterView
 from poolwarden.rules.forecast.faults import FAULTS
+from poolwarden.rules.forecast.timings import timings_of
 from poolwarden.rules.forecast.values import StatedFacts
 from poolwarden.rules.protection import graceful_drain_obstacle
 from poolwarden.rules.whatif import predict
@@ -74,23 +75,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     try:
         view = offline.read_cluster(options)
+        facts = _facts(options, view)
         prediction = predict(
             view,
             options.pool,
             at=options.at,
             fault=options.fault,
             failed=options.failed,
-            facts=_facts(options, view),
+            facts=facts,
             follow=options.follow,
         )
     except (InputError, ValueError) as error:
         return offline.refuse(error)
-    unread = view.snapshot.unread
+    unread, timings = view.snapshot.unread, timings_of(view, view.pools[options.pool], facts)
     if options.format == "json":
-        answer = {"format": FORMAT, "pool": options.pool, **asdict(prediction), "unread": unread}
-        offline.show(json_format.render(answer))
+        answer = {"format": FORMAT, "pool": options.pool, **asdict(prediction)}
+        offline.show(json_format.render({**answer, "timings": timings, "unread": unread}))
     else:
-        offline.show(whatif_text.render(prediction, offline.new_page(), pool=options.pool))
+        offline.show(whatif_text.render(prediction, timings, offline.new_page(), pool=options.pool))
     for entry in unread:
         offline.warn(f"{entry.file} was not read: {entry.reason}")
     if (

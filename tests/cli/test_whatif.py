@@ -25,7 +25,12 @@ def test_stated_facts_reach_the_answer(poolwarden, manifests):
         {"low": 30, "high": 30.5},
     )
     assert answer["outages"][0]["min_minutes"] == 32
+    assert answer["timings"] == {
+        "launch": {"low": 20, "high": 20, "samples": 0, "source": "stated"},
+        "startup": {MODEL: {"low": 12, "high": 12, "samples": 0, "source": "stated"}},
+    }
     text = poolwarden(f"{GPU} {facts}").out
+    assert f"{MODEL}: about 12 minutes (as stated)" in text
     assert text.startswith("terminate-first: After 10 minutes")
     assert f"{MODEL}: down for" in text
     assert max(map(len, text.splitlines())) <= 80

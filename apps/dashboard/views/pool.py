@@ -16,7 +16,7 @@ from apps.reviews.models import Decision
 from apps.reviews.selectors import load_seats, revisions_of
 from apps.reviews.services.proposals import may_propose
 from apps.reviews.statements import statement_of
-from apps.reviews.timelines import Forecast, forecast_of, shared_axis
+from apps.reviews.timelines import forecast_of, shared_axis, timing_lines
 from poolwarden.decisions.budgets import as_signed
 from poolwarden.decisions.options import has_options
 from poolwarden.decisions.outlook import as_decided, as_it_runs
@@ -148,16 +148,16 @@ def _what_if(request: HttpRequest, row: PoolRow, newest: Decision | None) -> dic
     form = WhatIfForm(usual | request.GET.dict())
     if newest is None:
         form.fields["settings"].widget = forms.HiddenInput()
-    forecast = None
+    answer = {}
     if form.is_valid():
         try:
-            forecast = _forecast(row, newest, form.cleaned_data)
+            answer = _forecast(row, newest, form.cleaned_data)
         except ValueError as error:
             form.add_error("failed", str(error))
-    return {"what_if": form, "forecast": forecast}
+    return {"what_if": form, **answer}
 
 
-def _forecast(row: PoolRow, newest: Decision | None, asked: dict[str, Any]) -> Forecast:
+def _forecast(row: PoolRow, newest: Decision | None, asked: dict[str, Any]) -> dict[str, Any]:
     context, approvals, name = row.overview.context, row.overview.approvals, row.view.name
     if newest and asked["settings"] == "decided" and not row.budget_problems:
         setting = as_decided(context, approvals, name, newest.terms)
@@ -167,4 +167,7 @@ def _forecast(row: PoolRow, newest: Decision | None, asked: dict[str, Any]) -> F
     forecast = forecast_of(
         "", prediction, at=asked["at"], follow=None, workloads_known=row.workloads_known
     )
-    return replace(forecast, axis=shared_axis([forecast]))
+    return {
+        "forecast": replace(forecast, axis=shared_axis([forecast])),
+        "timings": timing_lines(setting, [forecast.outage.workload] if forecast.outage else []),
+    }

@@ -1,6 +1,6 @@
 """A team's answer for its one-replica services on a pool. The caller holds the cluster's lock."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from django.utils import timezone
@@ -15,6 +15,7 @@ from apps.reviews.outages import Acceptance, own_services
 from apps.reviews.selectors import approvals_of, counting_standing_seats, in_force, today
 from apps.reviews.services import seats, states
 from apps.reviews.services.proposals import open_revision
+from apps.reviews.shown import Section
 from poolwarden.decisions.basis import services_at_risk
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.gates import consent_obstacles
@@ -28,6 +29,7 @@ def accept(
     seat: Seat,
     acceptance: str,
     listed: Collection[str] | None = None,
+    page: Sequence[Section] = (),
 ) -> None:
     """`seat` is signed. `listed` is what a page offered, which may be less than there is by now."""
     if seat.decision.kind != Decision.Kind.POOL:
@@ -35,7 +37,7 @@ def accept(
     if acceptance == Acceptance.ALL:
         _accept_all(actor, context, seat)
     else:
-        _accept_listed(actor, context, seat, listed)
+        _accept_listed(actor, context, seat, listed, page)
 
 
 def note_new_services(cluster: Cluster, context: ClusterContext) -> None:
@@ -81,7 +83,11 @@ def ask_the_unanswered(decision: Decision, context: ClusterContext, actor: Actor
 
 
 def _accept_listed(
-    actor: Actor, context: ClusterContext, seat: Seat, listed: Collection[str] | None
+    actor: Actor,
+    context: ClusterContext,
+    seat: Seat,
+    listed: Collection[str] | None,
+    page: Sequence[Section],
 ) -> None:
     """Each service gets a decision of its own, proposed and signed at once."""
     pool = seat.decision
@@ -99,7 +105,8 @@ def _accept_listed(
         open_revision(
             decision, service.to_accept, review_by, actor, context, approvals, quietly=True
         )
-        seats.fill(decision.seats.get(), actor, decision, Signoff.Verdict.APPROVE, "")
+        about_it = [it for it in page if it.outage and it.outage.service == service.key]
+        seats.fill(decision.seats.get(), actor, decision, Signoff.Verdict.APPROVE, "", about_it)
         states.approve_if_signed(decision, context, actor=actor, quietly=True)
 
 

@@ -5,6 +5,8 @@ The caller holds the cluster's lock.
 
 from collections.abc import Sequence
 
+import msgspec
+
 from apps.accounts.actors import Actor
 from apps.audit import services as audit
 from apps.reviews.models import Decision, Seat, Signoff
@@ -94,6 +96,7 @@ def fill(
     *,
     both_roles: bool = False,
 ) -> None:
+    outages = {it.outage.service: msgspec.to_builtins(it.outage) for it in page if it.outage}
     seat.signoff = decision.signoffs.create(
         signer=actor.require_user(),
         team=seat.team,
@@ -101,6 +104,7 @@ def fill(
         verdict=verdict,
         comment=comment,
         digest=decision.digest,
+        outages_shown=outages or None,
     )
     seat.disowned = ""
     seat.save()

@@ -92,7 +92,7 @@ def give_verdict(
         fill(next_seat, actor, decision, verdict, comment, page, both_roles=len(held) > 1)
         signed = next_seat
     if accept_outages:
-        outages.accept(actor, context, signed, accept_outages, listed)
+        outages.accept(actor, context, signed, accept_outages, listed, page)
     states.approve_if_signed(decision, context, actor=actor, quietly=quietly)
     if decision.state == State.APPROVED:
         outages.ask_the_unanswered(decision, context, actor)

@@ -14,17 +14,15 @@ from poolwarden.rules.cluster import ClusterView, PoolView, WorkloadView
 from poolwarden.rules.fit import resources
 from poolwarden.rules.fit.elsewhere import Fit
 from poolwarden.rules.forecast.faults import Fault
+from poolwarden.rules.forecast.timings import launch_time, startup_time
 from poolwarden.rules.forecast.values import Minutes, StatedFacts, Step
 from poolwarden.rules.selectors import tolerates
 from poolwarden.rules.wording import length_between
 
 DEFAULT_TOLERATION_MINUTES = 5
-# Estimates, used until a person states a figure. Each is listed as an assumption when it is used.
-LAUNCH = Minutes(2, 5)
-ACCELERATOR_LAUNCH = Minutes(5, 15)
+# No read shows how long this takes. A stated launch time includes it.
 SLOT_RELEASE = Minutes(1, 5)
 ACCELERATOR_SLOT_RELEASE = Minutes(5, 15)
-STARTUP = Minutes(1, 5)
 
 _UNREACHABLE = Taint(key="node.kubernetes.io/unreachable", effect="NoExecute")
 
@@ -197,26 +195,31 @@ class NodeTrace:
 
     def launch(self, *, into_freed_slot: bool = False) -> Minutes:
         """How long it takes to get a Ready node."""
-        if self.scenario.facts.relaunch_minutes is not None:
-            return Minutes.exactly(self.scenario.facts.relaunch_minutes)
-        large = self.scenario.pool.accelerator
-        minutes = ACCELERATOR_LAUNCH if large else LAUNCH
-        self.assume(f"A new node takes {length_between(minutes.low, minutes.high)} to be ready.")
+        scenario = self.scenario
+        timing = launch_time(scenario.cluster, scenario.pool, scenario.facts)
+        if timing.source == "stated":
+            return timing.minutes
+        like = ", as the pool's others did" if timing.source == "measured" else ""
+        self.assume(f"A new node takes {timing.span} to be ready{like}.")
         if not into_freed_slot:
-            return minutes
-        release = ACCELERATOR_SLOT_RELEASE if large else SLOT_RELEASE
+            return timing.minutes
+        release = ACCELERATOR_SLOT_RELEASE if scenario.pool.accelerator else SLOT_RELEASE
         self.assume(
             f"The old machine takes {length_between(release.low, release.high)} to shut down "
             "and free its slot."
         )
-        return minutes + release
+        return timing.minutes + release
 
     def startup(self, view: WorkloadView) -> Minutes:
-        stated = self.scenario.facts.startup_minutes.get(view.key)
-        if stated is not None:
-            return Minutes.exactly(stated)
-        self.assume(
-            f"A pod with no stated startup time serves {length_between(STARTUP.low, STARTUP.high)} "
-            "after it is placed."
-        )
-        return STARTUP
+        timing = startup_time(view.workload, self.scenario.facts)
+        if timing.source == "measured":
+            self.assume(
+                "A new pod starts as fast as the measured ones did. It is slower if their nodes "
+                "already had its image."
+            )
+        elif timing.source == "default":
+            self.assume(
+                f"A pod with no stated or measured startup time serves {timing.span} after it is "
+                "placed."
+            )
+        return timing.minutes

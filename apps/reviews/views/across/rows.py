@@ -58,7 +58,7 @@ class Row:
         if self.comparison:
             if self.card and (risk := self.card.slot_line(self.comparison.reserved)):
                 lines.append(risk)
-            lines += self.comparison.advice
+            lines += [*self.comparison.timings, *self.comparison.advice]
         return lines
 
     @property

@@ -22,7 +22,7 @@ def taking(start=None, *, launch=None, day=0):
     at += timedelta(days=day)
     if start:
         pod = dump.find("Pod", "api-0")
-        pod |= started(pod, start * 60, at=at)
+        pod |= started(pod, start * 60, at=at, running=start * 30)
     if launch:
         claim = launched(f"search-{day}", launch * 60, pool="search", at=at)
         claim["status"]["nodeName"] = "search-0"
@@ -75,7 +75,7 @@ def test_a_team_is_told_once_when_its_outage_has_doubled_and_nothing_goes_stale(
         world.upload(taking(start, day=day))
     assert told() == []
 
-    for day, start in enumerate((40, 300), 4):
+    for day, start in enumerate((40, 110), 4):
         world.upload(taking(start, day=day))
     [notice], [event] = told(), world.events("decision.outage-grew")
     assert (notice.teams, notice.path) == (["elsewhere"], decision.get_absolute_url())
@@ -117,7 +117,7 @@ def test_a_signature_stands_for_the_page_even_if_a_read_came_in_between(world, a
 def test_a_team_that_chose_a_second_replica_has_accepted_nothing(world):
     world.sign(world.propose(API, {"protection": "add-replica"}), "outsider")
     world.sign(world.propose("search", TERMINATE_FIRST), "outsider")
-    world.upload(taking(300, day=1))
+    world.upload(taking(100, day=1))
     assert told() == []
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Any
 
 import yaml
@@ -27,6 +28,19 @@ def dump_of(cluster: DemoCluster) -> Object:
         nodes = [f"{app.pool}-{(offset + index) % count}" for index in range(app.replicas)]
         items += workload_objects(app, nodes, {"nodeSelector": {"pool": app.pool}}, {})
     return {"apiVersion": "v1", "items": items, "kind": "List"}
+
+
+def with_start_times(dump: Object) -> Object:
+    """Each pod has taken from one to three minutes to be Ready, and six more to load a model."""
+    for pod in (it for it in dump["items"] if it["kind"] == "Pod"):
+        took = timedelta(seconds=60 + zlib.crc32(pod["metadata"]["name"].encode()) % 120)
+        took += timedelta(minutes=6 if pod["metadata"]["namespace"] == "vision" else 0)
+        scheduled = datetime.fromisoformat(_SINCE) + timedelta(hours=1)
+        pod["status"]["conditions"] = [
+            {"type": name, "status": "True", "lastTransitionTime": f"{at:%Y-%m-%dT%H:%M:%SZ}"}
+            for name, at in (("PodScheduled", scheduled), ("Ready", scheduled + took))
+        ]
+    return dump
 
 
 def _pools(cluster: DemoCluster) -> list[Object]:

@@ -35,7 +35,7 @@ from portal.demo.clusters import (
     STAGING,
     DemoCluster,
 )
-from portal.demo.dumps import dump_of
+from portal.demo.dumps import dump_of, with_start_times
 
 # Name, role, teams, and what waits for them.
 ACCOUNTS: tuple[tuple[str, str, list[str], str], ...] = (
@@ -68,7 +68,7 @@ def seed(folder: Path, actors: dict[str, Actor], wait_for: Callable[[Job], None]
     imports = []
     for described in FLEET:
         cluster = _add(described, url, platform)
-        dump = json.dumps(dump_of(described), indent=4).encode()
+        dump = json.dumps(with_start_times(dump_of(described)), indent=4).encode()
         (folder / f"{cluster.name}.json").write_bytes(dump)
         file = ContentFile(dump, name=f"{cluster.name}.json")
         imports.append(request_import(actor=platform, cluster=cluster, file=file))

@@ -59,6 +59,13 @@ class ChartRoot(Root):
                 inputs.pop(declared.file.path, None)
         return inputs
 
+    @property
+    def guessed_for(self) -> str | None:
+        """The file whose parameters only a cluster can fill in, if this root rests on a guess."""
+        with suppress(Unsafe):
+            return self.chart.release.file.path if self.chart.release.is_guessed else None
+        return None
+
     def read(self, kinds: tuple[str, ...] | None, word: str = "") -> Reading:
         reading = self.chart.read(kinds, word)
         return Reading(reading.objects) if self._may_be_unused else reading

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from poolwarden.sources.files import is_under, resolved
 from poolwarden.sources.hcl.deployments import deployments_of
 from poolwarden.sources.hcl.roots import roots_using
-from poolwarden.sources.helm.releases import all_releases
+from poolwarden.sources.helm.releases import all_releases, releases_installing
 from poolwarden.sources.helm.values import Release, Tree
 from poolwarden.sources.kustomize.customizations import Overlay
 from poolwarden.sources.kustomize.overlay import Build
@@ -59,6 +59,7 @@ def other_users(
 
     known = _index_of(repository).releases
     releases = [each for each, paths in known if path in paths or _is_of_chart(each, path)]
+    names.update(_generating_several(repository, path, ours))
     declared = {each.declared.source_of() for each in ours if each.declared}
     for release in releases:
         if release.declared is None:
@@ -70,6 +71,16 @@ def other_users(
     for release in ours:
         names.update(_other_value_files(repository, release, path))
     return tuple(sorted(names))
+
+
+def _generating_several(repository: Repository, path: str, ours: list[Release]) -> Iterator[str]:
+    """What picks our chart's values for each cluster, unless it gives the file to one alone."""
+    for chart in {each.folder for each in ours if each.folder}:
+        uses = [x for x in releases_installing(repository, chart) if x.is_generated]
+        users = [x for x in uses if path in x.paths or _is_of_chart(x, path)]
+        stacks = {each.value_files for each in users}
+        if len(stacks) > 1 or not all(path in stack[-1:] for stack in stacks):
+            yield from (each.file.path for each in users)
 
 
 def links_to(links: Mapping[str, str], path: str) -> list[str]:

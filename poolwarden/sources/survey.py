@@ -31,6 +31,11 @@ from poolwarden.sources.roots import Reading, Root
 from poolwarden.sources.yaml.excerpts import as_yaml
 from poolwarden.sources.yaml.parts import pools_in, with_sources
 
+GUESSED = (
+    "takes parameters from each cluster, so its chart and values files were matched by their "
+    "paths. A value that a cluster supplies is unknown."
+)
+
 _REPAIR_FIELDS: tuple[Path, ...] = (
     BUDGETS,
     ("spec", "replicas"),
@@ -62,6 +67,12 @@ class Survey:
             pools = (pool for each in snapshots for pool in each.pools)
             found[root] = tuple(with_node_class(pool, everywhere | own) for pool in pools)
         return {root: pools for root, pools in found.items() if pools}
+
+    @property
+    def guessed_for(self) -> list[str]:
+        """The files whose releases of pools were pieced together from the names of others."""
+        charts = (root for root in self.by_root if isinstance(root, ChartRoot))
+        return sorted({path for root in charts if (path := root.guessed_for)})
 
     @cached_property
     def unread(self) -> tuple[Unread, ...]:

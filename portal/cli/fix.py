@@ -26,6 +26,7 @@ from poolwarden.sources.changes import Unsafe
 from poolwarden.sources.local.exclusions import Exclusions
 from poolwarden.sources.local.reading import Reader
 from poolwarden.sources.local.trees import Tree, open_tree
+from poolwarden.sources.survey import GUESSED
 from portal.cli import offline
 
 _LABELS: dict[Status, tuple[str, Tone]] = {
@@ -95,6 +96,8 @@ def run(options: argparse.Namespace) -> int:
             label="pinned: ",
             label_tone="warning",
         )
+    for path in tree.checkout.survey.guessed_for:
+        page.paragraph(f"{tree.shown(path)} {GUESSED}")
     _report(page, tree, snapshot, fixed.outcomes)
     for path in changed:
         if heirs := [tree.shown(it) for it in tree.heirs(path)]:

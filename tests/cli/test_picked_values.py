@@ -61,8 +61,16 @@ def unread(result):
             "clusters/a.json": '{"cluster": {"env": "east"}}',
             "clusters/b.json": '{"cluster": {"env": "west"}}',
         },
+        {
+            "set.yaml": application_set(
+                "{merge: {mergeKeys: [name], generators: [{clusters: {values: {chart: pools}}}]}}",
+                picking(
+                    '{{ index .metadata.labels "env" }}', "{{.basepath}}charts/{{.values.chart}}"
+                ).replace("/pools.yaml", "/{{.name}}.yaml"),
+            )
+        },
     ],
-    ids=["environments", "base", "list", "clusters", "matrix"],
+    ids=["environments", "base", "list", "clusters", "matrix", "merge"],
 )
 def test_each_picked_values_file_is_a_root_and_is_edited(poolwarden, declared):
     write(CHART | PICKED | declared)
@@ -104,14 +112,6 @@ def test_a_helmfile_release_is_never_given_argo_cds_exclusions():
     change = IgnoreAnnotations("shop/Deployment/cart", ("a",), ())
     with pytest.raises(NeedsManualStep, match="No Argo CD or Flux object"):
         Checkout(files, Layout("", "", ".")).apply(change)
-
-
-def test_two_parameters_that_only_the_cluster_knows_are_named(poolwarden):
-    source = "{path: charts/pools, helm: {valueFiles: ['/envs/{{env}}/{{name}}.yaml']}}"
-    write(CHART | PICKED | {"set.yaml": application_set("{clusters: {}}", source), "web.yaml": WEB})
-    found = unread(poolwarden(CHECK, "."))
-    assert sorted(found) == [*PICKED, "set.yaml"]
-    assert "A parameter picks the values file /envs/{{env}}/{{name}}.yaml" in found["set.yaml"]
 
 
 def test_inline_values_are_edited_between_a_helmfiles_actions(poolwarden):

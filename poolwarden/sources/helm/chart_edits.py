@@ -8,6 +8,7 @@ from typing import Any
 
 from poolwarden.inventory.formats.yaml_scalars import as_text
 from poolwarden.inventory.model import Source
+from poolwarden.sources.changes import Unsafe
 from poolwarden.sources.editing.recipes import BUDGETS, NODE_LIMIT
 from poolwarden.sources.edits import FieldEdit, Path, Put, edited, value_at
 from poolwarden.sources.files import Manifest, SourceFile
@@ -15,6 +16,7 @@ from poolwarden.sources.helm.own_values import with_mark
 from poolwarden.sources.helm.templates import ACTION, Definition, definitions_of
 from poolwarden.sources.helm.values import Parameters, Release, Tree
 from poolwarden.sources.repository import Repository
+from poolwarden.sources.text import line_number
 
 # Where it edits, and the edit. That gives None if it turns out not to apply.
 Attempt = tuple[Source, Callable[[], Repository | None]]
@@ -67,6 +69,15 @@ class Origin:
             for path in [each for each in self._equal_to(edit.path) if each[-1] in named][:4]:
                 yield from self._in_place(repository, path, edit.path, edits)
 
+    def drops_reasons(self, edits: list[FieldEdit]) -> Unsafe | None:
+        """Why no value can help, if the template copies budgets key by key and lacks this one."""
+        text = self.template.text
+        copied = re.search(r"nodes:.*\{\{.*\.nodes\b", text)
+        if edits[-1].path[:2] != BUDGETS[:2] or not copied or "reasons" in text:
+            return None
+        reason = "This template copies each budget without its `reasons`. Pass them on first."
+        return self.template.refusal(reason, line_number(text, copied.start()))
+
     @cached_property
     def _definitions(self) -> list[Definition]:
         return definitions_of(self.template, self.rendered)
@@ -109,8 +120,8 @@ class Origin:
         self, repository: Repository, path: Path, edits: list[FieldEdit]
     ) -> Iterator[Attempt]:
         """A later values file repeats a shared value, with the edits. It cannot for a list's."""
-        top = self.release.layers[-1]
-        if isinstance(top, Tree) and all(isinstance(step, str) for step in path):
+        top = self.release.narrowest
+        if top and all(isinstance(step, str) for step in path):
             put = Put(path, value_at(reduce(edited, edits, self._values), *path))
             yield (
                 _source(top, path),
@@ -182,8 +193,7 @@ class Origin:
         if lists or self.release.winner(path):
             layer = self.release.winner(path[: lists[0]] if lists else path)
             return layer if isinstance(layer, Tree) else None
-        trees = (each for each in reversed(self.release.layers) if isinstance(each, Tree))
-        return next(trees, None)
+        return self.release.narrowest
 
     @cached_property
     def _homes(self) -> list[Path]:

@@ -3,13 +3,16 @@
 import json
 import posixpath
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
+from poolwarden.inventory.model import Source
 from poolwarden.sources.changes import Unsafe
 from poolwarden.sources.editing.writing import RenderedDocument
-from poolwarden.sources.edits import Alike, FieldEdit, is_never_alike
+from poolwarden.sources.edits import Alike, FieldEdit, Path, dotted, is_never_alike, value_at
 from poolwarden.sources.files import Manifest, SourceFile, YamlDocument, resolved
 from poolwarden.sources.helm.chart_edits import Origin
 from poolwarden.sources.helm.chart_files import defaults_of, values_in
@@ -28,6 +31,7 @@ _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,51}[a-z0-9])?")
 _BUILT_IN_SCHEMA = re.compile(
     r"https?://json-schema\.org/(draft-0[467]/|draft/(2019-09|2020-12)/)?schema#?"
 )
+_PARAMETER = re.compile(r'\{\{(?:[^"\\]|\\.)*?\}\}')  # Within one string of JSON.
 _TEMPLATE_MARK = re.compile(r"^# Source: [^/\n]+/(.+)$", re.MULTILINE)
 
 
@@ -117,7 +121,11 @@ class Chart(Place):
             if isinstance(layer, UnreadValues):
                 raise layer.refusal
             if layer.file.path != resolved(self.path, "values.yaml"):
-                files[f"values/{index}.json"] = json.dumps(layer.data, ensure_ascii=False).encode()
+                text = json.dumps(layer.data, ensure_ascii=False)
+                if release.is_generated and layer.file.path == release.file.path:
+                    # As it is written, a parameter would make the YAML around it invalid.
+                    text = _PARAMETER.sub("${parameter}", text)
+                files[f"values/{index}.json"] = text.encode()
                 arguments.append(f"--values={sandbox.TREE}/values/{index}.json")
         return sandbox.render(self.repository, "helm", arguments, files, self.file).manifests
 
@@ -152,7 +160,9 @@ class Chart(Place):
             try:
                 if (after := attempt()) is None:
                     continue
-                rendered = Chart(after, self.path, self.value_files)._rendered
+                chart = Chart(after, self.path, self.value_files)
+                self._spare_others(chart, place)
+                rendered = chart._rendered
                 if [each.data for each in rendered] != [each.data for each in self._rendered]:
                     prove_rendering(self._rendered, rendered, target, edits, place, alike)
                     return after
@@ -165,8 +175,30 @@ class Chart(Place):
             file=source.file,
             line=source.line,
         )
-        first = refusals[0] if refusals else not_found
+        first = origin.drops_reasons(edits) or (refusals[0] if refusals else not_found)
         raise Unsafe(f"{first.reason} {_AS_RENDERED}", file=first.file, line=first.line)
+
+    def _spare_others(self, edited: "Chart", place: Source) -> None:
+        """A new value in a file that releases share would hide what one of them sets below it."""
+        ours, others = self.release, releases_installing(self.repository, self.path)
+        for other, path in product(others, _changed(ours.values, edited.release.values)):
+            winner = other.winner(path)
+            above = other.layers[other.layers.index(winner) + 1 :] if winner else ()
+            files = [x.file.path for x in above if not isinstance(x, UnreadValues)]
+            if place.file in files and value_at(other.values, *path) != value_at(
+                ours.values, *path
+            ):
+                hidden = (winner or other).file.path
+                reason = f"A value here would override {dotted(path)} in {hidden}."
+                raise Unsafe(reason, file=place.file, line=place.line)
+
+
+def _changed(before: Any, after: Any, path: Path = ()) -> Iterator[Path]:
+    if isinstance(after, dict):
+        for key, value in after.items():
+            yield from _changed(value_at(before, key), value, (*path, key))
+    elif before != after:
+        yield path
 
 
 def _without_references(pairs: list[tuple[str, Any]]) -> None:

@@ -1,56 +1,71 @@
-"""The parameters that an ApplicationSet or a Helmfile puts into a release's paths."""
+"""The arguments that an ApplicationSet's generators give, as far as the repository tells."""
 
+import json
 import posixpath
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
 
-from poolwarden.inventory.file_names import MARKERS
 from poolwarden.inventory.formats.yaml_scalars import as_text
+from poolwarden.inventory.model import Requirement
+from poolwarden.rules.selectors import admits
 from poolwarden.sources.files import Manifest, folders_above
+from poolwarden.sources.helm.picking import Arguments, filled
 from poolwarden.sources.repository import Repository
 
-Arguments = Mapping[str, str]
-
-_PARAMETER = re.compile(r"\{\{-?\s*\.?([\w./\[\]-]*[\w\]])\s*-?\}\}")
-
-
-def filled(text: str, arguments: Arguments) -> str:
-    """A parameter without an argument stays, as does any other action."""
-    return _PARAMETER.sub(lambda found: arguments.get(found[1], found[0]), text)
+_SECRET_TYPE = "argocd.argoproj.io/secret-type"
 
 
 def generated_by(repository: Repository, generators: list[Manifest]) -> list[Arguments]:
-    """A generator that asks the cluster or a forge gives one set of arguments, which is empty."""
-    found: list[Arguments] = []
-    for generator in generators:
-        if elements := generator.children("list", "elements"):
-            found += [dict(flattened(each.data)) for each in elements]
-        elif factors := generator.children("matrix", "generators"):
-            rows = product(*(generated_by(repository, [each]) for each in factors[:2]))
-            found += [{key: x[key] for x in row for key in x} for row in rows]
-        else:
-            found += list(_from_git(repository, generator.child("git"))) or [{}]
-    return found
+    """A generator that asks the cluster or a forge also gives a set without what it asks for."""
+    return [row for generator in generators for row in _rows(repository, generator)]
 
 
-def guessed_from_files(repository: Repository, paths: Sequence[str]) -> list[Arguments]:
-    """If the paths have just one parameter left, each argument that names a file here.
+def _rows(repository: Repository, generator: Manifest) -> list[Arguments]:
+    if elements := generator.children("list", "elements"):
+        return [dict(flattened(each.data)) for each in elements]
+    if factors := generator.children("matrix", "generators"):
+        pairs = product(*(_rows(repository, each) for each in factors[:2]))
+        return [{key: row[key] for row in pair for key in row} for pair in pairs]
+    if merged := generator.children("merge", "generators"):
+        keys = [each.word() for each in generator.children("merge", "mergeKeys")]
+        later = generated_by(repository, merged[1:])
+        return [_merged(row, later, keys) for row in _rows(repository, merged[0])]
+    settings = generator.child("git" if generator.get("git") else "clusters")
+    if generator.get("clusters") is None:
+        rows = list(_from_git(repository, settings)) or [{}]
+    else:
+        rows = [*_from_secrets(repository, settings.child("selector")), {}]
+    values = dict(flattened(settings.get("values"), "values."))
+    return [{**row, **{key: filled(x, row) for key, x in values.items()}} for row in rows]
 
-    With two, nothing says which of their arguments go together.
-    """
-    names = {name for path in paths for name in _PARAMETER.findall(path)}
-    if len(names) != 1:
-        return [{}]
-    name, found = names.pop(), set[str]()
-    for path in filter(_PARAMETER.search, paths):
-        first, *others = map(re.escape, _PARAMETER.split(path)[::2])
-        pattern = re.compile(first + "([^/]+)" + r"(?:\1)".join(others))
-        files = (x.path for x in repository.files.values() if x.name not in MARKERS)
-        found.update(match[1] for each in files if (match := pattern.fullmatch(each)))
-    return [{name: each} for each in sorted(found)] or [{}]
+
+def _merged(row: Arguments, later: list[Arguments], keys: list[str]) -> Arguments:
+    for other in later:
+        if all(key in row and row[key] == other.get(key) for key in keys):
+            row = {**row, **other}
+    return row
+
+
+def _from_secrets(repository: Repository, selector: Manifest) -> Iterator[Arguments]:
+    """The clusters that are registered in Git. Only a Secret's name and metadata are read."""
+    for file in repository.containing(_SECRET_TYPE, "."):
+        for secret in file.manifests if file.is_plain and not repository.chart_of(file) else ():
+            labels = dict(flattened(secret.get("metadata", "labels")))
+            is_cluster = secret.kind == "Secret" and labels.get(_SECRET_TYPE) == "cluster"
+            if is_cluster and all(admits(x, labels.get(x.key)) for x in _requirements(selector)):
+                name = secret.word("stringData", "name")
+                named = dict.fromkeys(("name", "nameNormalized"), name) if name else {}
+                yield dict(flattened(secret.get("metadata"), "metadata.")) | named
+
+
+def _requirements(selector: Manifest) -> Iterator[Requirement]:
+    for key, value in flattened(selector.get("matchLabels")):
+        yield Requirement(key=key, operator="In", values=(value,))
+    for each in selector.children("matchExpressions"):
+        values = tuple(as_text(x.data) for x in each.children("values"))
+        yield Requirement(key=each.word("key"), operator=each.word("operator"), values=values)
 
 
 def _from_git(repository: Repository, git: Manifest) -> Iterator[Arguments]:
@@ -85,5 +100,5 @@ def flattened(data: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in data.items() if isinstance(data, dict) else ():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{key}.")
-        elif not isinstance(value, list):
-            yield f"{prefix}{key}", as_text(value)
+        else:
+            yield f"{prefix}{key}", json.dumps(value) if isinstance(value, list) else as_text(value)

@@ -8,7 +8,8 @@ from itertools import product
 
 from poolwarden.sources.files import Manifest, SourceFile, resolved
 from poolwarden.sources.helm.chart_files import chart_folder, defaults_of, file_layer, last_word
-from poolwarden.sources.helm.generators import Arguments, filled, flattened, guessed_from_files
+from poolwarden.sources.helm.generators import flattened
+from poolwarden.sources.helm.picking import Arguments, filled, guessed_from_files
 from poolwarden.sources.helm.values import (
     Layer,
     Release,

@@ -9,8 +9,9 @@ from poolwarden.sources.changes import Unsafe
 from poolwarden.sources.edits import value_at
 from poolwarden.sources.files import Manifest, SourceFile
 from poolwarden.sources.hcl.releases import terraform_releases
+from poolwarden.sources.helm.add_ons import add_ons_in
 from poolwarden.sources.helm.helmfile import helmfile_releases, is_helmfile, view_of
-from poolwarden.sources.helm.releases import RELEASE_KINDS, releases_of
+from poolwarden.sources.helm.releases import RELEASE_KINDS, releases_installing, releases_of
 from poolwarden.sources.helm.values import Release, Tree
 from poolwarden.sources.repository import Repository
 
@@ -50,7 +51,7 @@ def unrendered_pools(
             continue
         view = view_of(file) if file.is_go_template else file
         is_unreadable = file.is_go_template and view.fault is not None
-        loose = [each.data for each in view.manifests if not each.kind]
+        loose = [_unrendered(repository, x, rendered) for x in view.manifests if not x.kind]
         is_patch = file.path in repository.overlays.patch_files
         if not is_patch and (is_unreadable or _sets_pools(loose)):
             advice = _CONFIGURE
@@ -59,6 +60,15 @@ def unrendered_pools(
             yield file.refusal(f"It holds Helm values for NodePools. {advice}")
         for holder in (each for each in view.manifests if each.kind in RELEASE_KINDS):
             yield from _in_releases(holder, list(releases_of(repository, holder)), rendered)
+
+
+def _unrendered(repository: Repository, values: Manifest, rendered: Set[str]) -> Any:
+    """Without the add-ons that it lists and that were rendered."""
+    if not add_ons_in(values):
+        return values.data
+    uses = (x for chart in rendered for x in releases_installing(repository, chart))
+    read = {x.declared.prefix for x in uses if x.declared and x.file.path == values.file.path}
+    return {name: entry for name, entry in values.data.items() if (name,) not in read}
 
 
 def remote_charts_in_terraform(

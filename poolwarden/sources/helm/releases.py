@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from poolwarden.sources.editing.writing import rendered_by, write_under
 from poolwarden.sources.edits import Path, Put
 from poolwarden.sources.files import Manifest, SourceFile, resolved
 from poolwarden.sources.hcl.releases import terraform_releases
+from poolwarden.sources.helm.add_ons import add_on_releases, patched_in
 from poolwarden.sources.helm.chart_files import (
     chart_file,
     chart_folder,
@@ -20,8 +21,9 @@ from poolwarden.sources.helm.chart_files import (
     last_word,
 )
 from poolwarden.sources.helm.dependencies import is_disabled, key_of
-from poolwarden.sources.helm.generators import Arguments, filled, generated_by, guessed_from_files
+from poolwarden.sources.helm.generators import generated_by
 from poolwarden.sources.helm.helmfile import helmfile_releases
+from poolwarden.sources.helm.picking import Arguments, filled, is_fillable, picks
 from poolwarden.sources.helm.values import (
     Layer,
     Release,
@@ -69,6 +71,7 @@ def releases_installing(repository: Repository, chart: str) -> list[Release]:
         unnamed = [x for x in sets if x.declared and x.declared.kind == "ApplicationSet"]
         named = all_releases(repository, name)
         declared = [*named, *(x for x in unnamed if not x.file.names_any((name,)))]
+        declared += [x for x in add_on_releases(repository) if x.chart == name]
         found = repository.reaches[key] = [
             each
             for release in declared
@@ -85,12 +88,15 @@ def releases_of(repository: Repository, manifest: Manifest) -> Iterator[Release]
     elif manifest.group == "argoproj.io" and manifest.kind in RELEASE_KINDS:
         is_set = manifest.kind == "ApplicationSet"
         spec = manifest.child("spec", "template", "spec") if is_set else manifest.child("spec")
+        if is_set and not (spec.get("sources") or spec.get("source")):
+            yield from patched_in(repository, manifest)
         # Argo CD ignores `source` when there are `sources`.
         for source in spec.children("sources") or [spec.child("source")]:
             folder = chart_folder(repository, ".", source.word("path"))
+            paths = str((source.get("path"), source.get("helm", "valueFiles")))
             if source.word("chart") or source.get("helm") or folder:
                 release = _of_argo(repository, manifest, spec, source, {})
-                if is_set and "{{" in str((source.get("path"), source.get("helm", "valueFiles"))):
+                if is_set and "{{" in paths:
                     instances = partial(_generated_releases, repository, manifest, spec, source)
                     release = replace(release, instances=instances)
                 yield release
@@ -238,23 +244,34 @@ def _generated_releases(
     repository: Repository, manifest: Manifest, spec: Manifest, source: Manifest
 ) -> list[Release]:
     """Only those of a chart in the repository."""
-    found = []
-    for known in generated_by(repository, manifest.children("spec", "generators")):
-        if chart_folder(repository, ".", filled(source.word("path"), known)):
-            entries = source.children("helm", "valueFiles")
-            paths = [_value_file(source, entry, known)[0] for entry in entries]
-            guesses = guessed_from_files(repository, paths)
-            found += [_of_argo(repository, manifest, spec, source, {**known, **x}) for x in guesses]
-            if any(guesses) and source.get("helm", "ignoreMissingValueFiles"):
-                # A cluster need not have a file of its own.
-                found.append(_without_files(found[-1], set(found[-1].value_files) - set(paths)))
-    return found
+    entries = source.children("helm", "valueFiles")
+
+    def paths_for(arguments: Arguments) -> list[str]:
+        return [_value_file(source, entry, arguments)[0] for entry in entries]
+
+    generated = generated_by(repository, manifest.children("spec", "generators"))
+    optional = bool(source.get("helm", "ignoreMissingValueFiles"))
+    found = picks(repository, generated, source.word("path"), paths_for, may_be_missing=optional)
+    # A source that one of its files comes from is this repository.
+    here = {
+        _source_named(entry)
+        for arguments, _ in found
+        for entry, path in zip(entries, paths_for(arguments), strict=True)
+        if path in repository.files
+    }
+    if source.word("repoURL"):
+        sources = spec.children("sources")
+        here |= {x.word("ref") for x in sources if x.word("repoURL") == source.word("repoURL")}
+    return [
+        replace(_of_argo(repository, manifest, spec, source, arguments, here), is_guessed=guessed)
+        for arguments, guessed in found
+    ]
 
 
-def _without_files(release: Release, paths: set[str]) -> Release:
-    layers = (x for x in release.layers if isinstance(x, UnreadValues) or x.file.path not in paths)
-    value_files = (path for path in release.value_files if path not in paths)
-    return replace(release, layers=tuple(layers), value_files=tuple(value_files))
+def _source_named(entry: Manifest) -> str:
+    """Empty for a values file that comes from the chart's own source."""
+    named = re.match(r"\$([\w-]+)/", entry.word())
+    return named[1] if named else ""
 
 
 def _value_file(source: Manifest, entry: Manifest, arguments: Arguments) -> tuple[str, bool]:
@@ -271,7 +288,9 @@ def _of_argo(
     spec: Manifest,
     source: Manifest,
     arguments: Arguments,
+    sources_here: Set[str] | None = None,
 ) -> Release:
+    """With `sources_here`, the arguments are all that could pick one of the repository's files."""
     helm, chart_path = source.child("helm"), filled(source.word("path"), arguments)
     folder = chart_folder(repository, ".", chart_path)
     layers, paths = defaults_of(repository, folder), []
@@ -281,8 +300,10 @@ def _of_argo(
         name = filled(entry.word(), arguments)
         if is_here and path in repository.files:
             paths.append(path)
-        elif is_here and helm.get("ignoreMissingValueFiles") and not entry.word().startswith("$"):
-            continue
+        elif helm.get("ignoreMissingValueFiles"):
+            is_settled = is_here or (sources_here is not None and is_fillable(path))
+            if is_settled and _source_named(entry) in {"", *(sources_here or ())}:
+                continue
         layers.append(file_layer(repository, path if is_here else "", entry, name))
     # `valuesObject` replaces `values` whole; the two are not merged.
     if helm.get("valuesObject") is not None:
@@ -295,7 +316,7 @@ def _of_argo(
         layers.append(
             UnreadValues(entry.refusal("Its value comes from a file."), entry.word("name"))
         )
-    if manifest.get("spec", "templatePatch"):
+    if "source" in manifest.word("spec", "templatePatch"):
         refusal = manifest.refusal("This patch changes each Application.", "spec", "templatePatch")
         layers.append(UnreadValues(refusal, manifest.word("spec", "templatePatch")))
 

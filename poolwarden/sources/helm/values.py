@@ -31,6 +31,8 @@ from poolwarden.sources.repository import Repository
 from poolwarden.sources.text import line_number
 from poolwarden.sources.yaml.go_templates import GoTemplateText
 
+APPLICATION_SET, ADD_ON = "Argo CD ApplicationSet", "Argo CD add-on"
+
 _CONSENT_PATHS = {GATE_PATHS[gate] for gate in CONSENT_GATES}
 _STEP = re.compile(r"\[(\d{1,3})\]|((?:\\\.|[^.\[])+)")
 
@@ -130,6 +132,7 @@ class Release:
     create: Callable[[Path, Any], Repository] | None = None  # Adds a first layer of its own.
     # If it stands for several, as in a Helmfile with environments: each, with its own paths.
     instances: Callable[[], list["Release"]] | None = None
+    is_guessed: bool = False  # Its chart or its values files were picked by their names.
 
     @property
     def expanded(self) -> list["Release"]:
@@ -149,6 +152,18 @@ class Release:
         merged = reduce(layered, (layer.data for layer in self.layers), dict[str, Any]())
         values = value_at(merged, *self.prefix)
         return values if isinstance(values, dict) else {}
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether Argo CD makes one for each cluster, filling in its inline values' parameters."""
+        return self.form in (APPLICATION_SET, ADD_ON)
+
+    @property
+    def narrowest(self) -> Tree | None:
+        """Where a new value reaches the fewest clusters. An ApplicationSet's own serve them all."""
+        trees = [layer for layer in self.layers if isinstance(layer, Tree)]
+        own = [x for x in trees if not (self.is_generated and x.file.path == self.file.path)]
+        return (own or trees)[-1] if trees else None
 
     def winner(self, path: Path) -> Tree | Parameters | None:
         for layer in reversed(self.layers):

@@ -31,6 +31,7 @@ from poolwarden.sources.local.files import LARGE_FILE, TooMuch
 from poolwarden.sources.local.objects import TreeObjects
 from poolwarden.sources.local.trees import Tree, open_tree
 from poolwarden.sources.roots import Progress, silently
+from poolwarden.sources.survey import GUESSED
 from poolwarden.sources.yaml.parts import with_sources
 
 _LINK = "It is a symbolic link, which is not followed. Name the path that it leads to."
@@ -103,6 +104,8 @@ class Reader:
                 f"{tree.shown(path)} defines a NodePool that its kustomization does not list, so "
                 "it was not checked."
             )
+        for path in survey.guessed_for:
+            self.collector.losses.add(f"{tree.shown(path)} {GUESSED}")
         if left_out := [x for x in tree.files if is_under(x, tree.place) and tree.is_excluded(x)]:
             self.collector.losses.add(f"--exclude left out {count(len(left_out), 'file')}.")
         streamed = [path for path in tree.unloaded if not tree.is_excluded(path)]

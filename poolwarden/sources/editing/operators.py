@@ -61,6 +61,7 @@ def kafka_field(
         if each.get("spec", "roles") == ["broker"]
     ]
     has_pools = kafka.word("metadata", "annotations", "strimzi.io/node-pools") == "enabled"
+    fields: list[tuple[Manifest, Path]]
     if own or has_pools or not kafka.get("spec", "zookeeper"):
         fields = [(each, recipes.REPLICAS) for each in own]
     else:

@@ -182,7 +182,7 @@ def test_an_umbrella_chart_is_rendered_without_karpenters_own():
                 "[{{ range .rollingBudgets }}{nodes: {{ quote .nodes }} },{{ end }}]",
             ),
             "{}",
-            "other than was asked",
+            "without its `reasons`",
         ),
         (
             AS_LIST,

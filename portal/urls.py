@@ -9,10 +9,11 @@ from apps.fleet import urls as fleet
 from apps.history import urls as history
 from apps.imports import urls as imports
 from apps.notifications import urls as notifications
+from apps.repairs import urls as repairs
 from apps.reviews import urls as reviews
 from portal import health
 
-_apps = (dashboard, history, imports, exports, reviews, fleet, notifications, accounts)
+_apps = (dashboard, history, imports, exports, repairs, reviews, fleet, notifications, accounts)
 
 handler400 = "apps.common.pages.bad_request"
 handler404 = "apps.common.pages.not_found"

@@ -25,6 +25,7 @@ from apps.imports.effects import ImportEffects
 from apps.imports.models import Import
 from apps.jobs import services as jobs
 from apps.jobs.models import Job
+from apps.repairs.services import LastRead, follow_repairs
 from apps.reviews.services.grown_outages import tell_of_grown_outages
 from apps.reviews.services.neighbours import request_reassessment
 from apps.reviews.services.reassessment import reassess
@@ -125,6 +126,7 @@ def finish_import(
             before_storing(cluster)
         shared, effects = reservation_users(cluster), ImportEffects(cluster)
         before = view_of(cluster)
+        last_read = LastRead(before, cluster.workloads_read_at)
         stored = store_snapshot(
             actor=actor,
             cluster=cluster,
@@ -156,6 +158,14 @@ def finish_import(
         reassess(cluster=cluster, actor=SYSTEM)
         tell_of_grown_outages(cluster, before)
         settle_tasks(cluster)
+        if not from_git:
+            follow_repairs(
+                cluster=cluster,
+                at=read_at or job.created_at,
+                last_read=last_read,
+                is_upload=read_at is None,
+                replacing=bool(replaced),
+            )
         upload.result = result | {
             "decisions": effects.on_decisions(),
             "pull_requests": effects.on_pull_requests(),

@@ -13,9 +13,10 @@ from poolwarden.inventory.model import Condition, Node
 from poolwarden.inventory.objects.pools import VETO
 from poolwarden.karpenter import releases
 from poolwarden.karpenter.policies import Policies, Policy, watches
-from poolwarden.rules import breaker, budgets, versions
+from poolwarden.rules import breaker, budgets, capacity, versions
 from poolwarden.rules.budget_values import UNHEALTHY
 from poolwarden.rules.cluster import ClusterView, PoolView
+from poolwarden.rules.forecast import room
 from poolwarden.rules.forecast.admission import Admitted, admit
 from poolwarden.rules.forecast.faults import Fault
 from poolwarden.rules.forecast.node_forecast import NodeForecast, follow_node
@@ -40,6 +41,7 @@ _ACTIONS: dict[RepairOutcome, str] = {
     "delete-empty": "Karpenter deletes the node, which is empty by then.",
     "legacy-delete": "Karpenter deletes the node with no drain and no replacement first.",
 }
+_NODE_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _XID = re.compile(r"XID([0-9]{1,4})")
 
 
@@ -47,6 +49,13 @@ class Wait(Struct, frozen=True):
     cause: Cause
     message: str
     until: datetime | None = None  # None when no time can be named.
+
+
+class Remedy(Struct, frozen=True):
+    """What a person can do for a node that repair leaves alone."""
+
+    advice: str
+    command: str
 
 
 class RepairStatus(Struct, frozen=True, kw_only=True):
@@ -62,6 +71,11 @@ class RepairStatus(Struct, frozen=True, kw_only=True):
     vetoed: bool = False
     # Sets the veto, or lifts it. None where Karpenter would ignore it.
     veto_command: str | None = None
+    remedy: Remedy | None = None
+    fault: Fault | None = None
+    tolerated_until: datetime | None = None  # Past or to come. None if the fault has no time.
+    # The pool's limit or its stated reservation leaves no slot. Nothing about it is assumed.
+    surely_full: bool = False
 
 
 def repairs(
@@ -75,6 +89,15 @@ def repairs(
     ]
 
 
+def has_broken_nodes(view: ClusterView) -> bool:
+    return any(_broken_in(view, pool) for pool in view.pools.values())
+
+
+def _broken_in(view: ClusterView, pool: PoolView) -> tuple[Node, ...]:
+    policies = _telling_policies(view)
+    return tuple(it for it in pool.members if it.rebooting or breaker.is_unhealthy(it, policies))
+
+
 def _telling_policies(view: ClusterView) -> Policies:
     """A dead node is worth listing even where the release has no policy to repair it."""
     return versions.live_policies(view.snapshot) + releases.ASSUMED.policies
@@ -83,8 +106,7 @@ def _telling_policies(view: ClusterView) -> Policies:
 def _repairs_in(
     view: ClusterView, pool: PoolView, at: datetime, facts: StatedFacts
 ) -> Iterator[RepairStatus]:
-    policies = _telling_policies(view)
-    nodes = tuple(it for it in pool.members if it.rebooting or breaker.is_unhealthy(it, policies))
+    nodes = _broken_in(view, pool)
     if not nodes:
         return
     any_fault = Fault("", "Ready")
@@ -108,6 +130,9 @@ def _repair(now: Scenario, pool: PoolView, failed_node: FailedNode) -> RepairSta
         state="in-progress",
         workloads=tuple(occupant.view.key for occupant in failed_node.occupants),
         vetoed=node.vetoed,
+        fault=symptom.fault if symptom else None,
+        tolerated_until=symptom.tolerated_until if symptom else None,
+        surely_full=_is_surely_full(now),
     )
     if symptom is None or node.deleting or node.rebooting:
         action = "The node is being removed." if node.deleting else "The node is rebooting."
@@ -151,7 +176,34 @@ def _repair(now: Scenario, pool: PoolView, failed_node: FailedNode) -> RepairSta
         change = f"{VETO}-" if node.vetoed else f"{VETO}=true --overwrite"
         command = f"kubectl annotate {shlex.quote(f'node/{node.name}')} {change}"
         repair = replace(repair, veto_command=command)
-    return repair
+    return replace(repair, remedy=_remedy(trace, repair, symptom.wait))
+
+
+def _is_surely_full(scenario: Scenario) -> bool:
+    size = scenario.facts.reservation_size
+    fills_reservation = scenario.reserved_only and size is not None and size <= scenario.held_slots
+    return fills_reservation or capacity.spare_slots(scenario.pool.pool) == 0
+
+
+def _remedy(trace: NodeTrace, repair: RepairStatus, minutes: float) -> Remedy | None:
+    # A dump can name a node anything, and the command is meant to be pasted.
+    if not _NODE_NAME.fullmatch(repair.node):
+        return None
+    if repair.outcome == "vetoed" and repair.veto_command:
+        return Remedy("Ask whoever set the veto, then lift it.", repair.veto_command)
+    match repair.outcome:
+        case "blocked-breaker":
+            advice = "Rule out a shared cause, then remove broken nodes one at a time."
+        case "held":
+            advice = "Remove the node by hand, which leaves the hold as it is."
+        case "blocked-capacity":
+            advice = "Give the pool room, or remove the node by hand."
+        case _:
+            return None
+    risk, unbounded = room.slot_risk(trace, minutes)
+    advice += " Its pods stop before a replacement exists."
+    command = f"kubectl delete node/{repair.node} --wait=false"
+    return Remedy(f"{advice} {risk}" if unbounded else advice, command)
 
 
 class _Overdue(Fault, frozen=True):
@@ -168,6 +220,7 @@ class _Symptom(Struct, frozen=True):
     policy: Policy | None  # None when nothing repairs it.
     wait: int
     due: datetime  # Never in the past.
+    tolerated_until: datetime | None
 
     @property
     def precedence(self) -> tuple[bool, datetime, bool, int]:
@@ -186,8 +239,10 @@ def _symptoms(node: Node, now: Scenario) -> Iterator[_Symptom]:
             minutes = policy.wait if policy else 0
             wait = timedelta(minutes=minutes)
             # With no time on it, a fault may be overdue. No clock is ahead of the read.
-            starts = filter(None, (condition.since, node.created, node.last_reboot, now.at - wait))
-            yield _Symptom(condition, fault, policy, minutes, min(max(starts), now.at) + wait)
+            starts = [it for it in (condition.since, node.created, node.last_reboot) if it]
+            due = min(max([*starts, now.at - wait]), now.at) + wait
+            until = min(max(starts), now.at) + wait if condition.since else None
+            yield _Symptom(condition, fault, policy, minutes, due, until)
 
 
 def _budget_waits(scenario: Scenario, due: datetime) -> Iterator[Wait]:

@@ -67,7 +67,7 @@ def predict(
     follow = follow and view.keys.current(follow)
     followed = None if follow is None else _find_resident(chosen, follow)
     predictions = (
-        _predict_for(scenario, failed_node) for failed_node in scenario.candidates(followed)
+        predict_for(scenario, failed_node) for failed_node in scenario.candidates(followed)
     )
     return max(predictions, key=lambda prediction: _harm(prediction, follow))
 
@@ -110,7 +110,7 @@ def _longest(outage: values.Outage) -> float:
     return math.inf if outage.max_minutes is None else outage.max_minutes
 
 
-def _predict_for(scenario: Scenario, failed_node: FailedNode) -> values.Prediction:
+def predict_for(scenario: Scenario, failed_node: FailedNode) -> values.Prediction:
     trace = NodeTrace(scenario, failed_node)
     _build_scenario(trace)
     forecast = follow_node(trace)

@@ -34,6 +34,7 @@ INSTALLED_APPS = [
     "apps.repositories",
     "apps.fleet",
     "apps.reviews",
+    "apps.repairs",
     "apps.exports",
     "apps.imports",
     "apps.dashboard",

@@ -332,6 +332,7 @@ CALLS = [
             f"{API_CLUSTER}as-of/",
             f"{API_CLUSTER}evidence/",
             f"{API_CLUSTER}live/",
+            f"{API_CLUSTER}repairs/",
             f"{API_CLUSTER}connection/",
             f"{API_CLUSTER}exports/",
             f"{API_CLUSTER}delivery/",

@@ -70,10 +70,14 @@ def test_churn_and_events_make_nothing_stale_and_stay_out_of_the_history(watched
             item["metadata"]["name"] = "search-77"
         if item.get("spec", {}).get("nodeName") == "search-0":
             item["spec"]["nodeName"] = "search-77"
-    server.dump.find("Node", "vision-gpu-1")["status"]["conditions"][0]["status"] = "False"
     server.dump.items.remove(server.dump.find("Node", "web-8"))
     assert on_schedule().result["changed"]
     assert counts() == before
+    server.dump.find("Node", "vision-gpu-1")["status"]["conditions"][0]["status"] = "False"
+    on_schedule()
+    on_schedule()
+    assert counts() == [before[0] + 1, *before[1:]]
+    assert len(watched.events("repair.opened")) == 1
     assert set(Decision.objects.values_list("state", flat=True)) == {"approved", "in-review"}
 
 

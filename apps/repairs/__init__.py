@@ -1,0 +1,1 @@
+"""Keeps the repair log, and tells owners when a node waits for a person."""

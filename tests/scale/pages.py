@@ -130,6 +130,8 @@ PAGES = [
     Page(API + "/discoveries/{discovery}/", 3),
     Page(API + "/imports/{import}/", 3),
     Page(API + CLUSTER + "/live/", 17),
+    Page(API + CLUSTER + "/repairs/", 3),
+    Page(API + CLUSTER + "/repairs/?pool={pool}&state=open", 3),
     Page(API + CLUSTER + "/connection/", 4),
     Page(API + CLUSTER + "/delivery/", 7),
     Page(API + CLUSTER + "/exports/", 6),

@@ -41,7 +41,8 @@ def previews(folder: Path, files: int, *edits: int) -> list[dict[str, float]]:
         costs.append(cost := step(folder, "preview", count))
         print(
             f"{files:6,} files, {count:2} workloads: {cost['cpu_seconds']:5.1f} CPU-seconds, "
-            f"{cost['megabytes']:.0f} MB, {cost['renders']} renders",
+            f"{cost['megabytes']:.0f} MB, {cost['renders']} renders, "
+            f"at most {cost['most_renders']} of one root",
             flush=True,
         )
     return costs

@@ -18,7 +18,7 @@ from apps.reviews.selectors import approvals_of, today
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.gates import derive_gates
 from poolwarden.karpenter.gates import NODE_REPAIR
-from poolwarden.rollout.by_hand import can_be_seen, is_seen_done
+from poolwarden.rollout.by_hand import can_be_seen, is_seen_done, obstacle_to
 from poolwarden.rollout.stages import stage_waits
 
 
@@ -26,6 +26,7 @@ from poolwarden.rollout.stages import stage_waits
 class TaskNow:
     task: ManualTask
     waits_for: list[str]  # What has made it unsafe since the plan.
+    obstacle: str  # Why an import that shows the setting does not show it done.
 
 
 def open_tasks() -> QuerySet[Any]:
@@ -48,13 +49,17 @@ def tasks_for(actor: Actor) -> QuerySet[ManualTask]:
 
 
 def tasks_now(cluster: Cluster) -> list[TaskNow]:
-    tasks = list(open_tasks().filter(cluster=cluster))
+    tasks = list(open_tasks().filter(cluster=cluster).select_related("decision"))
     if not tasks:
         return []
     context, approvals = context_of(cluster), approvals_of(cluster)
     gates = derive_gates(context, approvals)
     return [
-        TaskNow(it, stage_waits(it.outcome.stage, it.outcome.subject, context, approvals, gates))
+        TaskNow(
+            it,
+            stage_waits(it.outcome.stage, it.outcome.subject, context, approvals, gates),
+            obstacle_to(context, it.outcome, it.decision.terms) if it.decision else "",
+        )
         for it in tasks
     ]
 

@@ -16,4 +16,5 @@ def delivery_progress(decision: Decision, rollout: Rollout | None = None) -> dic
     """`rollout` saves working it out again on a page that has it."""
     if decision.is_live or not decision.is_in_force:
         return {}
-    return {"progress": progress_of(rollout or rollout_of(decision.cluster), decision)}
+    progress = progress_of(rollout or rollout_of(decision.cluster), decision)
+    return {"progress": progress, "cluster": decision.cluster}

@@ -229,10 +229,12 @@ def _for_workload(
             "add-replica", "Its operator can run more, and nothing else helps when a machine dies."
         )
     if "add-replica" in possible and view.workload.failure != "stateful":
+        scaler = view.workload.autoscaler
+        idle = " It would no longer scale to zero." if scaler and scaler.min_replicas == 0 else ""
         return Recommendation(
             "add-replica",
             "It is the only answer that helps when a machine dies. Check that two copies of the "
-            "service can safely run at once.",
+            f"service can safely run at once.{idle}",
         )
     return Recommendation(
         "accept-outage",

@@ -164,6 +164,8 @@ def _keep_autoscalers(previous: Snapshot, workloads: dict[str, Workload]) -> boo
     kept = False
     for earlier in previous.workloads:
         scaler, workload = earlier.autoscaler, workloads.get(earlier.key)
+        if workload and workload.autoscaler:  # KEDA's ScaledObject is in this input, and is newer.
+            continue
         if scaler and workload and (scaler.min_replicas or 0) < (workload.replicas or 0):
             workloads[earlier.key] = replace(workload, autoscaler=scaler)
             kept = True

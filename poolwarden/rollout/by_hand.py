@@ -5,6 +5,7 @@ from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.terms import Terms
 from poolwarden.karpenter.gates import GATE_PATHS
 from poolwarden.rollout.live import takes_effect
+from poolwarden.rollout.parts import parts_of
 from poolwarden.rollout.stages import CLOSE_GATES, SCOPE_FREEZES
 from poolwarden.rollout.steps import StepOutcome
 from poolwarden.rollout.workloads.pdbs import is_removal
@@ -35,3 +36,10 @@ def is_seen_done(context: ClusterContext, step: StepOutcome, terms: Terms | None
         if step.stage == SCOPE_FREEZES.number and budgets is not None:
             return budgets_of(scope_freezes(budgets)) == budgets
     return takes_effect(context, step.subject, terms)
+
+
+def obstacle_to(context: ClusterContext, step: StepOutcome, terms: Terms) -> str:
+    """What keeps a workload's protection from working, though its settings are in place."""
+    if step.kind != "workload" or step.subject not in context.view.workloads:
+        return ""
+    return parts_of(context, step.subject, terms)[0].obstacle

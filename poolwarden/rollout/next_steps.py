@@ -144,9 +144,7 @@ class Rollout:
         if not outcomes or any(it.status == "included" for it in outcomes):
             return _EXPORT
         if manual := tuple(_by_hand(it) for it in outcomes if it.status == "manual"):
-            return NextStep(
-                "by-hand", "Make the change by hand. A preview gives the lines.", manual
-            )
+            return NextStep("by-hand", "Make the change by hand.", manual)
         if found := tuple(wait for it in outcomes for wait in it.waits_for):
             return NextStep("wait", "Settle this in the repository, then preview again.", found)
         return _APPLY

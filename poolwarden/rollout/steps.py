@@ -55,6 +55,7 @@ class Step:
     edit: CheckoutEdit | None  # None: there is nothing to edit yet, so the step can only wait.
     waits_for: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    edit_notes: tuple[str, ...] = ()  # About the edit itself, so untrue of a manual step.
     # The change that it would make now, if the edit of a shared definition may make it instead.
     shareable: Callable[[Checkouts], SetBudgets | None] | None = None
 
@@ -67,7 +68,7 @@ class Step:
             status=status,
             waits_for=() if status == "in-place" else self.waits_for,
             manual=manual,
-            notes=self.notes,
+            notes=self.notes if status == "manual" else (*self.notes, *self.edit_notes),
         )
 
 
@@ -137,7 +138,8 @@ def _run_step(step: Step, checkouts: Checkouts, *, waits: bool) -> tuple[Checkou
             raise
         return checkouts, step.outcome("manual", needed.step)
     placed = dict.fromkeys(it.note for it in edited.edits[len(checkouts.edits) :] if it.note)
-    return edited, replace(step.outcome("included"), notes=(*step.notes, *placed))
+    included = step.outcome("included")
+    return edited, replace(included, notes=(*included.notes, *placed))
 
 
 def applying(*changes: Change, live: bool = False) -> CheckoutEdit:

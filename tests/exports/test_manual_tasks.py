@@ -62,3 +62,34 @@ def test_a_step_that_has_become_unsafe_gives_no_lines_to_paste(world):
     world.upload(Dump().with_karpenter("1.14.1"))
     page = world.browser("platform").get(STEPS).text
     assert ("Do not make this change yet" in page, "reasons: [Unhealthy]" in page) == (True, False)
+
+
+def test_a_step_says_why_two_replicas_on_one_node_do_not_finish_it(world):
+    assert world.remote
+    decision = world.approve(FEED, SECOND)
+    world.export(preview=True)
+    owner = world.browser("storefront")
+    assert STEPS in owner.get(decision.get_absolute_url()).text
+    assert "on another node" not in owner.get(STEPS).text
+    world.upload(Dump().with_app("shop", "price-feed", "web", nodes=(0, 0)))
+    assert "no second replica ready on another node" in owner.get(STEPS).text
+
+
+def test_kedas_new_minimum_finishes_a_step_though_the_dump_lists_no_autoscalers(world):
+    def scaled(minimum, nodes):
+        dump = Dump().with_app("shop", "price-feed", "web", nodes=nodes)
+        spec = {"scaleTargetRef": {"name": "price-feed"}, "minReplicaCount": minimum}
+        named = {"kind": "ScaledObject", "metadata": {"name": "feed", "namespace": "shop"}}
+        dump.items.append({"apiVersion": "keda.sh/v1alpha1", **named, "spec": spec})
+        return dump.without("HorizontalPodAutoscaler")
+
+    world.upload(scaled(0, (0,)))
+    decision = world.approve(FEED, SECOND)
+    assert (
+        "no longer scale to zero"
+        in world.browser("storefront").get(decision.get_absolute_url()).text
+    )
+    world.export(preview=True)
+    assert is_asked(world, "storefront")
+    world.upload(scaled(2, (0, 1)))
+    assert not is_asked(world, "storefront")

@@ -147,6 +147,7 @@ def test_no_value_of_a_remote_chart_is_guessed(values):
     files = installing(release(MAILER, values, local=False))
     export = Export(SECOND, files=files)
     assert (export.changed, RELEASE in export.manual(MAILER)[0].reason) == ([], True)
+    assert export.outcomes(MAILER)[0].notes == ()
     done = Dump().with_app("shop", "receipt-mailer", "web", nodes=(0, 1))
     assert Export(SECOND, done, files, then=Dump()).manual(MAILER) == []
 

@@ -37,7 +37,7 @@ def minimum_steps(workload: Workload, *, fresh: bool, notes: tuple[str, ...]) ->
         is_ray_service = workload.kind == "RayService"
         told = filter(None, (woken, rule.raising_note, _NEXT_CLUSTER if is_ray_service else ""))
         step = partial(Step, SCOPE_FREEZES.number, "workload", workload.key)
-        yield step(summary, _edit(workload, part, fresh=fresh), notes=(*told, *notes))
+        yield step(summary, _edit(workload, part, fresh=fresh), notes=tuple(told), edit_notes=notes)
         if is_ray_service and workload.pods and standing_of(part, workload.pods).listed < count:
             setting = rule.setting.format(number=count, part=part.name, service="the running one")
             reason = f"{_NEXT_CLUSTER} Until then, set {setting}."

@@ -119,5 +119,8 @@ def _the_only(place: Place, kind: str, name: str, found: list[Manifest]) -> Mani
             raise file.refusal(reason, line_number(file.text, at.start()))
     if not found:
         where = "the repository" if place.path == "." else place.path
-        raise NotFound(f"Nothing that Poolwarden can read in {where} defines {kind} {name}.")
+        raise NotFound(
+            f"Nothing that Poolwarden can read in {where} defines {kind} {name}. Make the change "
+            "wherever it is deployed from."
+        )
     return found[0]

@@ -31,7 +31,7 @@ def raise_minimum(place: Place, change: SetReplicas | SetMinimum) -> Repository:
     except Unsafe as refusal:
         if found is None:
             raise
-        reason = f"{refusal.reason} The YAML is what its chart must give, and not values to paste."
+        reason = f"{refusal.reason} The YAML is what the chart must render. Do not paste it."
         raise Unsafe(reason, file=refusal.file, line=refusal.line) from None
 
 

@@ -53,9 +53,9 @@ def raise_written(found: Released, count: int, *, is_autoscaled: bool) -> Reposi
     if path is None or is_autoscaled != (path[-1] in _MINIMUMS):
         what = "its autoscaler's minimum" if is_autoscaled else "its replicas"
         raise Unsafe(
-            f"The chart {release.chart} is not in the repository, and its release in "
-            f"{release.file.path} has no one value that is known to set {what}. Look that "
-            "value up in the chart."
+            f"The chart `{release.chart}` is not in the repository, so Poolwarden cannot tell "
+            f"which value sets {what}. Look it up in the chart, and set it to {count} for the "
+            f"release in {release.file.path}."
         )
     if obstacle := release.obstacle(path):
         raise obstacle

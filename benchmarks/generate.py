@@ -14,15 +14,42 @@ from typing import Any
 import msgspec
 import yaml
 
-from benchmarks.objects import Factory
+from benchmarks.objects import App, Factory, Object
 
 NODES_PER_POOL = 10
 PODS_PER_DEPLOYMENT = 10
 DEPLOYMENTS_PER_NAMESPACE = 30
 
 
-def cluster(*, nodes: int, pods: int) -> Iterator[dict[str, Any]]:
-    """Objects in the order that `kubectl get` prints them."""
+def _with_needs(app: App, source: random.Random) -> App:
+    """Requests differ, and about half of the applications say more about where they run."""
+    own = {"labelSelector": {"matchLabels": {"app.kubernetes.io/name": app.name}}}
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    apart = {required: [{**own, "topologyKey": "kubernetes.io/hostname"}]}
+    amd64 = {"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}
+    on_amd64 = {required: {"nodeSelectorTerms": [{"matchExpressions": [amd64]}]}}
+    spread = {
+        **own,
+        "maxSkew": 1,
+        "topologyKey": "topology.kubernetes.io/zone",
+        "whenUnsatisfiable": "ScheduleAnyway",
+    }
+    placements: list[Object] = [
+        {"affinity": {"podAntiAffinity": apart}},
+        {"affinity": {"nodeAffinity": on_amd64}},
+        {"tolerations": [{"effect": "NoSchedule", "key": "dedicated", "value": app.pool}]},
+        {"topologySpreadConstraints": [spread]},
+    ]
+    return app._replace(
+        cpu=f"{source.randrange(1, 20) * 50}m",
+        memory=f"{source.randrange(1, 32) * 128}Mi",
+        placement=source.choice(placements) if source.random() < 0.5 else {},
+        claim=f"{app.name}-data" if app.replicas == 1 and source.random() < 0.5 else "",
+    )
+
+
+def cluster(*, nodes: int, pods: int, careless: bool = False) -> Iterator[dict[str, Any]]:
+    """Objects in the order that `kubectl get` prints them. `careless` faults every workload."""
     make = Factory(random.Random(1))
     pools = [f"pool-{number}" for number in range(max(1, nodes // NODES_PER_POOL))]
     pool_of = {make.node_name(number): pools[number % len(pools)] for number in range(nodes)}
@@ -41,6 +68,7 @@ def cluster(*, nodes: int, pods: int) -> Iterator[dict[str, Any]]:
         )
         for number, count in enumerate(replicas)
     ]
+    apps = [_with_needs(app, make.random)._replace(is_careless=careless) for app in apps]
     yield from (make.pool(name, number) for number, name in enumerate(pools))
     yield from (make.node_claim(node, pool) for node, pool in pool_of.items())
     yield from (make.node(node, pool) for node, pool in pool_of.items())
@@ -51,7 +79,9 @@ def cluster(*, nodes: int, pods: int) -> Iterator[dict[str, Any]]:
     yield make.karpenter()
     yield from map(make.deployment, apps)
     yield from map(make.replica_set, apps)
-    yield from map(make.disruption_budget, apps[::3])
+    yield from map(make.disruption_budget, apps if careless else apps[::3])
+    yield from (make.claim(app) for app in apps if app.claim)
+    yield from (make.volume(app) for app in apps if app.claim)
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -59,9 +89,9 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-def write_dump(path: Path, *, nodes: int, pods: int) -> None:
+def write_dump(path: Path, *, nodes: int, pods: int, careless: bool = False) -> None:
     """Laid out as kubectl does: sorted keys, four spaces in JSON, `kind` after the items."""
-    objects = cluster(nodes=nodes, pods=pods)
+    objects = cluster(nodes=nodes, pods=pods, careless=careless)
     with path.open("w") as out:
         if path.suffix == ".yaml":
             out.write("apiVersion: v1\nitems:\n")
@@ -81,6 +111,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Write a synthetic cluster dump.")
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--pods", type=int, default=30_000)
+    parser.add_argument("--careless", action="store_true", help="give every workload findings")
     parser.add_argument("path", type=Path)
     arguments = parser.parse_args()
-    write_dump(arguments.path, nodes=arguments.nodes, pods=arguments.pods)
+    write_dump(
+        arguments.path, nodes=arguments.nodes, pods=arguments.pods, careless=arguments.careless
+    )

@@ -2,14 +2,15 @@
 
 import random
 import uuid
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
 
 TIME = "2026-11-02T09:00:00Z"
+_DAY = 86_400
 _HASH_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _AGENT_CONDITIONS = ("KernelReady", "NetworkingReady", "StorageReady", "ContainerRuntimeReady")
-_POD_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady")
 _CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
 _CAPACITY = {"cpu": "16", "ephemeral-storage": "104779756Ki", "memory": "64Gi", "pods": "234"}
 _TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -21,10 +22,27 @@ class App(NamedTuple):
     pool: str
     replicas: int
     hash: str
+    cpu: str = "1"
+    memory: str = "1Gi"
+    placement: Object = {}  # More fields of its pods' spec, such as `affinity`.
+    claim: str = ""
+    is_careless: bool = False  # It has a weak probe, and a budget that blocks every drain.
 
 
-def _conditions(*types: str, status: str = "True", **more: object) -> list[Object]:
-    return [{"type": kind, "status": status, "lastTransitionTime": TIME, **more} for kind in types]
+def _before(seconds: int) -> str:
+    return f"{datetime.fromisoformat(TIME) - timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _conditions(*types: str, status: str = "True", at: str = TIME, **more: object) -> list[Object]:
+    return [{"type": kind, "status": status, "lastTransitionTime": at, **more} for kind in types]
+
+
+def _launch(node: str) -> tuple[str, str, str]:
+    """When it was asked for, registered and initialized. Every node is older than every pod."""
+    source = random.Random(node)
+    age = source.randrange(15 * _DAY, 30 * _DAY)
+    registered = age - source.randrange(25, 70)
+    return _before(age), _before(registered), _before(registered - source.randrange(10, 120))
 
 
 class Factory:
@@ -43,7 +61,7 @@ class Factory:
     def _object(self, version: str, kind: str, metadata: Object, **body: object) -> Object:
         revision = str(self.random.randrange(10**8))
         stamps = {"creationTimestamp": TIME, "resourceVersion": revision, "uid": self._uid()}
-        return {"apiVersion": version, "kind": kind, "metadata": metadata | stamps, **body}
+        return {"apiVersion": version, "kind": kind, "metadata": stamps | metadata, **body}
 
     def _owned_by(self, kind: str, name: str) -> list[Object]:
         flags = {"blockOwnerDeletion": True, "controller": True}
@@ -90,10 +108,17 @@ class Factory:
         }
 
     def node_claim(self, node: str, pool: str) -> Object:
-        metadata = {"name": f"{pool}-{self._word(5)}", "labels": self._node_labels(node, pool)}
+        created, registered, initialized = _launch(node)
+        metadata = {
+            "creationTimestamp": created,
+            "labels": self._node_labels(node, pool),
+            "name": f"{pool}-{self._word(5)}",
+        }
         status = {
             "capacity": _CAPACITY,
-            "conditions": _conditions("Launched", "Registered", "Initialized", "Ready", message=""),
+            "conditions": _conditions("Launched", at=created, message="")
+            + _conditions("Registered", at=registered, message="")
+            + _conditions("Initialized", "Ready", at=initialized, message=""),
             "nodeName": node,
             "providerID": f"aws:///us-east-1a/{node}",
         }
@@ -102,20 +127,24 @@ class Factory:
 
     def node(self, name: str, pool: str) -> Object:
         beat = {"lastHeartbeatTime": TIME, "message": "kubelet is posting status", "reason": "Fine"}
+        _, registered, ready = _launch(name)
         repositories = [f"registry.example.com/{self._word(12)}" for _ in range(36)]
         status = {
             "addresses": [{"address": name, "type": kind} for kind in ("Hostname", "InternalDNS")],
             "allocatable": _CAPACITY,
             "capacity": _CAPACITY,
-            "conditions": _conditions("MemoryPressure", "DiskPressure", status="False", **beat)
-            + _conditions("Ready", *_AGENT_CONDITIONS, status="True", **beat),
+            "conditions": _conditions(
+                "MemoryPressure", "DiskPressure", status="False", at=registered, **beat
+            )
+            + _conditions("Ready", *_AGENT_CONDITIONS, at=ready, **beat),
             "images": [
                 {"names": [f"{at}@sha256:{self._digest()}", f"{at}:1.8.2"], "sizeBytes": 94371840}
                 for at in repositories
             ],
             "nodeInfo": {"bootID": self._uid(), "kubeletVersion": "v1.34.3-eks"},
         }
-        metadata = {"name": name, "labels": self._node_labels(name, pool)}
+        labels = self._node_labels(name, pool)
+        metadata = {"creationTimestamp": registered, "labels": labels, "name": name}
         spec = {"providerID": f"aws:///us-east-1a/{name}"}
         return self._object("v1", "Node", metadata, spec=spec, status=status)
 
@@ -127,6 +156,8 @@ class Factory:
             "successThreshold": 1,
             "timeoutSeconds": 1,
         }
+        weak_probe = {key: probe[key] for key in probe if key != "httpGet"}
+        weak_probe["tcpSocket"] = {"port": 8080}
         container = {
             "env": [{"name": f"SETTING_{n}", "value": f"{app.name}-value-{n}"} for n in range(10)],
             "image": f"registry.example.com/{app.name}:1.8.2",
@@ -134,11 +165,15 @@ class Factory:
             "livenessProbe": probe,
             "name": app.name,
             "ports": [{"containerPort": 8080, "name": "http", "protocol": "TCP"}],
-            "readinessProbe": probe,
-            "resources": {"limits": {"memory": "1Gi"}, "requests": {"cpu": "1", "memory": "1Gi"}},
+            "readinessProbe": weak_probe if app.is_careless else probe,
+            "resources": {
+                "limits": {"memory": app.memory},
+                "requests": {"cpu": app.cpu, "memory": app.memory},
+            },
             "terminationMessagePath": "/dev/termination-log",
             "terminationMessagePolicy": "File",
         }
+        data = {"name": "data", "persistentVolumeClaim": {"claimName": app.claim}}
         return {
             "metadata": {
                 "annotations": {"prometheus.io/port": "8080", "prometheus.io/scrape": "true"},
@@ -153,6 +188,8 @@ class Factory:
                 "securityContext": {"runAsNonRoot": True},
                 "serviceAccountName": app.name,
                 "terminationGracePeriodSeconds": 30,
+                **app.placement,
+                **({"volumes": [data]} if app.claim else {}),
             },
         }
 
@@ -166,6 +203,13 @@ class Factory:
             "namespace": app.namespace,
             "ownerReferences": self._owned_by("ReplicaSet", replica_set),
         }
+        # Its own source, so that a pod has the same times whenever it is made.
+        source = random.Random(metadata["name"])
+        age = source.randrange(3600, 14 * _DAY)
+        pulled = age - source.randrange(2, 40)
+        scheduled, running = _before(age), _before(pulled)
+        ready = _before(pulled - source.randrange(5, 180))
+        metadata["creationTimestamp"] = scheduled
         volume = f"kube-api-access-{self._word(5)}"
         mounts = [{"mountPath": _TOKEN_PATH, "name": volume, "readOnly": True}]
         sources = [
@@ -179,11 +223,15 @@ class Factory:
             "nodeName": node,
             "preemptionPolicy": "PreemptLowerPriority",
             "priority": 0,
-            "tolerations": [
+            "tolerations": spec.get("tolerations", [])
+            + [
                 {"key": f"node.kubernetes.io/{state}", **toleration}
                 for state in ("not-ready", "unreachable")
             ],
-            "volumes": [{"name": volume, "projected": {"defaultMode": 420, "sources": sources}}],
+            "volumes": [
+                *spec.get("volumes", ()),
+                {"name": volume, "projected": {"defaultMode": 420, "sources": sources}},
+            ],
         }
         address = f"10.{self.random.randrange(250)}.{self.random.randrange(250)}.9"
         container_status = {
@@ -193,13 +241,18 @@ class Factory:
             "lastState": {},
             "name": app.name,
             "ready": True,
-            "restartCount": 0,
+            "restartCount": int(source.random() < 0.05),
             "started": True,
-            "state": {"running": {"startedAt": TIME}},
+            "state": {"running": {"startedAt": running}},
             "volumeMounts": mounts,
         }
         status = {
-            "conditions": _conditions(*_POD_CONDITIONS, "PodScheduled", lastProbeTime=None),
+            "conditions": [
+                *_conditions("PodReadyToStartContainers", at=running, lastProbeTime=None),
+                *_conditions("Initialized", at=scheduled, lastProbeTime=None),
+                *_conditions("Ready", "ContainersReady", at=ready, lastProbeTime=None),
+                *_conditions("PodScheduled", at=scheduled, lastProbeTime=None),
+            ],
             "containerStatuses": [container_status],
             "hostIP": address,
             "hostIPs": [{"ip": address}],
@@ -207,7 +260,7 @@ class Factory:
             "podIP": address,
             "podIPs": [{"ip": address}],
             "qosClass": "Burstable",
-            "startTime": TIME,
+            "startTime": scheduled,
         }
         return self._object("v1", "Pod", metadata, spec=spec, status=status)
 
@@ -229,8 +282,18 @@ class Factory:
     def disruption_budget(self, app: App) -> Object:
         selector = {"matchLabels": {"app.kubernetes.io/name": app.name}}
         metadata = {"name": app.name, "namespace": app.namespace}
-        spec = {"maxUnavailable": 1, "selector": selector}
+        spec = {"maxUnavailable": 0 if app.is_careless else 1, "selector": selector}
         return self._object("policy/v1", "PodDisruptionBudget", metadata, spec=spec)
+
+    def claim(self, app: App) -> Object:
+        metadata = {"name": app.claim, "namespace": app.namespace}
+        spec = {"accessModes": ["ReadWriteOnce"], "volumeName": f"pvc-{app.hash}"}
+        return self._object("v1", "PersistentVolumeClaim", metadata, spec=spec)
+
+    def volume(self, app: App) -> Object:
+        zone = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1a"]}
+        spec = {"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}}}
+        return self._object("v1", "PersistentVolume", {"name": f"pvc-{app.hash}"}, spec=spec)
 
     def karpenter(self) -> Object:
         deployment = self.deployment(App("karpenter", "kube-system", "system", 2, ""))

@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 clean, 1 an error finding or an unread file, 2 unusable input."
 
 
+@offline.few_collections()
 def run(options: argparse.Namespace) -> int:
     try:
         view = offline.read_cluster(options)

@@ -113,16 +113,22 @@ def _read(paths: list[str], values: list[str], exclude: list[str]) -> Snapshot:
 
 @contextmanager
 def repository_work() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives the function that shows progress.
+    """Gives the function that shows progress."""
+    with few_collections(), progress_line() as progress:
+        yield progress
 
-    Nearly all that is parsed stays in use, so looking for cycles as often as Python does would take
-    a third of the time and free nothing.
+
+@contextmanager
+def few_collections() -> Iterator[None]:
+    """For work on a large input.
+
+    Nearly all that is kept stays in use, so looking for cycles as often as Python does would take
+    up to a third of the time and free nothing.
     """
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        with progress_line() as progress:
-            yield progress
+        yield
     finally:
         gc.freeze()
         gc.unfreeze()  # That made it all old, with no search through it.

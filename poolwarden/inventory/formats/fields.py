@@ -75,6 +75,8 @@ def thousandths(quantity: Scalar) -> int | None:
 def moment(text: str | None) -> datetime | None:
     try:
         parsed = datetime.fromisoformat(text or "")
+        if parsed.tzinfo is UTC:
+            return parsed
         return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         return None

@@ -9,7 +9,6 @@ from gzip import BadGzipFile
 from typing import Any
 
 from isal import isal_zlib
-from xopen import xopen
 
 from poolwarden.inventory.errors import InputError
 from poolwarden.inventory.formats import limits
@@ -17,6 +16,7 @@ from poolwarden.inventory.formats import limits
 Read = Callable[[int], bytes]
 
 _STEP_BYTES = 8192  # Small, so that what was read stays close to what was decompressed.
+_GZIP = b"\x1f\x8b"
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
@@ -29,52 +29,77 @@ class _Counted(io.RawIOBase):
     """Can be looked into, however little a pipe hands over at a time, and counts what is read."""
 
     def __init__(self, read: Read) -> None:
-        self._parts = iter(partial(read, _STEP_BYTES), b"")
+        self._read = read
         self._ahead = b""
+        self._has_ended = False
         self.count = 0
 
     def readable(self) -> bool:
         return True
 
     def peek(self, size: int) -> bytes:
-        while len(self._ahead) < size and (part := next(self._parts, b"")):
-            self._ahead += part
+        parts, missing = [self._ahead] if self._ahead else [], size - len(self._ahead)
+        while missing > 0 and not self._has_ended:
+            parts.append(part := self._read(missing))
+            missing -= len(part)
+            self._has_ended = not part
+        self._ahead = b"".join(parts)
         return self._ahead[:size]
 
-    def readinto(self, buffer: Any) -> int:
-        data = self.peek(min(len(buffer), _STEP_BYTES))
-        buffer[: len(data)], self._ahead = data, self._ahead[len(data) :]
+    def take(self, size: int) -> bytes:
+        data = self.peek(size)
+        self._ahead = self._ahead[size:]
         self.count += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.take(min(len(buffer), _STEP_BYTES))
+        buffer[: len(data)] = data
         return len(data)
 
 
 def text_chunks(read: Read) -> Iterator[bytes]:
-    """As UTF-8. Invalid UTF-8 comes through as it is, for the parser to judge."""
-    with _opened(read, errors="surrogateescape") as (text, packed, unpacked):
-        is_first = True
-        while chunk := text.read(limits.CHUNK_BYTES).encode(errors="surrogateescape"):
+    """As UTF-8, cut anywhere. Invalid UTF-8 comes through as it is, for the parser to judge."""
+    with _opened(read) as (packed, unpacked):
+        for number, chunk in enumerate(_as_utf8(unpacked)):
             _check_size(packed.count, unpacked.count)
-            if is_first and b"\0" in chunk[:256]:
+            if number == 0 and b"\0" in chunk[:256]:
                 raise InputError("It is binary data, not JSON or YAML.", byte=chunk.index(0) + 1)
-            is_first = False
             yield chunk
 
 
 def text_lines(read: Read) -> Iterator[bytes]:
     """As UTF-8, with no limit on size. Damage to the text spoils only its own line."""
-    with _opened(read, errors="backslashreplace") as (text, _, _):
-        yield from map(str.encode, text)
+    with _opened(read) as (_, unpacked):
+        yield from map(str.encode, _as_text(unpacked, errors="backslashreplace"))
+
+
+def _as_utf8(data: _Counted) -> Iterator[bytes]:
+    if json.detect_encoding(data.peek(4)) == "utf-8":
+        yield from iter(partial(data.take, limits.CHUNK_BYTES), b"")
+        return
+    text = _as_text(data, errors="surrogateescape")
+    while chunk := text.read(limits.CHUNK_BYTES):
+        yield chunk.encode(errors="surrogateescape")
+
+
+def _as_text(data: Any, *, errors: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), errors, newline="\n")
 
 
 @contextmanager
-def _opened(read: Read, errors: str) -> Iterator[tuple[io.TextIOWrapper, _Counted, _Counted]]:
+def _opened(read: Read) -> Iterator[tuple[_Counted, _Counted]]:
+    """The stream as it is stored, and decompressed. Without gzip, they are the same."""
     packed: Any = _Counted(read)
+    unpacked = packed
     _refuse_archive(packed.peek(512))
     try:
-        unpacked: Any = _Counted(xopen(packed, "rb", threads=0).read)
-        _refuse_archive(unpacked.peek(512), {**_ARCHIVES, b"\x1f\x8b": "compressed twice"})
-        encoding = json.detect_encoding(unpacked.peek(4))
-        yield io.TextIOWrapper(unpacked, encoding, errors, newline="\n"), packed, unpacked
+        if packed.peek(2) == _GZIP:
+            from xopen import xopen  # It is slow to load, and most input is plain.
+
+            unpacked = _Counted(xopen(packed, "rb", threads=0).read)
+            _refuse_archive(unpacked.peek(512), {**_ARCHIVES, _GZIP: "compressed twice"})
+        yield packed, unpacked
     except (EOFError, BadGzipFile, isal_zlib.error):  # type: ignore[misc]
         raise InputError("The gzip data is damaged or truncated.", byte=packed.count) from None
     except UnicodeDecodeError as error:

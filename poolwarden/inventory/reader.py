@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -120,12 +121,12 @@ def require_pools(collector: Collector, snapshot: Snapshot, name: str) -> Snapsh
         return snapshot
     if [entry.file for entry in snapshot.unread] == [name]:
         raise collector.unread[0]
-    counts = [f"{count:,} {kind}" for kind, count in collector.kinds.most_common(6)]
+    counts = [f"{count:,} {kind}" for kind, count in Counter(collector.kinds).most_common(6)]
     found = "No Kubernetes objects were found."
     if counts:
         found = f"Found instead: {', '.join(counts)}{', ...' if len(collector.kinds) > 6 else '.'}"
     lines = [f"There is no Karpenter NodePool here. {found}"]
-    if collector.kinds["Provisioner"]:
+    if "Provisioner" in collector.kinds:
         lines.append("Provisioners came before NodePools. Upgrade Karpenter first.")
     lines += sorted(collector.losses)[:5]
     lines += [f"Could not read {entry.file}: {entry.reason}" for entry in snapshot.unread]

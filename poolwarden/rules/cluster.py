@@ -136,7 +136,9 @@ def _settle(snapshot: Snapshot) -> tuple[list[list[Resident]], tuple[WorkloadVie
         why = {i: text for name, text in _memories(workload) for i in positions[name]}
         for position, label in placement.pins(workload).items():
             why[position] = f"Its selectors ask for {label}, which this pool provides."
-        for name, pods in Counter([pool_of_node.get(pod.node) for pod in workload.pods]).items():
+        places = [pool_of_node.get(pod.node) for pod in workload.pods]
+        for name in dict.fromkeys(places):
+            pods = places.count(name)
             for position in positions[name]:
                 why[position] = f"{pods} of its pods {'runs' if pods == 1 else 'run'} here."
         if not why:

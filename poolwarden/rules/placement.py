@@ -40,7 +40,7 @@ class Placement:
             for i, pool in enumerate(pools)
             if pool.reservations != () and capacity.may_launch_reserved(pool)
         }
-        self._answers: dict[tuple[selectors.Term, tuple[Toleration, ...]], dict[int, str]] = {}
+        self._answers: dict[tuple[object, ...], dict[int, str]] = {}
         for position, pool in enumerate(pools):
             labels = defaultdict(list)
             for requirement in selectors.pool_term(pool):
@@ -58,11 +58,12 @@ class Placement:
         for placed in parts or (workload,):
             if not (placed.node_selector or placed.node_affinity):
                 continue
-            for term in selectors.workload_terms(placed):
-                question = (term, placed.tolerations)
-                if question not in self._answers:
-                    self._answers[question] = self._pinned_by(*question)
-                pinned |= self._answers[question]
+            question = (*placed.node_selector.items(), placed.node_affinity, placed.tolerations)
+            if (answer := self._answers.get(question)) is None:
+                answer = self._answers[question] = {}
+                for term in selectors.workload_terms(placed):
+                    answer |= self._pinned_by(term, placed.tolerations)
+            pinned |= answer
         return pinned
 
     def _pinned_by(

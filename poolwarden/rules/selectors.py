@@ -10,6 +10,7 @@ POOL_LABEL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 Term = tuple[Requirement, ...]  # Requirements that must all hold.
 
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
 _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte": operator.le}
 
 
@@ -36,7 +37,7 @@ def needs_label(requirement: Requirement) -> bool:
 
 
 def integer(text: str | None) -> int | None:
-    return int(text) if text and re.fullmatch(r"-?[0-9]{1,18}", text) else None
+    return int(text) if text and _INTEGER.fullmatch(text) else None
 
 
 def pool_term(pool: Pool) -> Term:

@@ -102,6 +102,8 @@ def test_ordinary_objects_do_take_the_fast_path(tmp_path, monkeypatch, suffix, m
     path = tmp_path / f"dump.{suffix}"
     write_dump(path, nodes=4, pods=40)
     expected = content(read(path.read_bytes()))
+    assert expected["launches"]
+    assert any("starts" in it for it in expected["workloads"])
     calls, thorough = [], getattr(module, function)
     monkeypatch.setattr(module, function, lambda *a, **k: calls.append(1) or thorough(*a, **k))
     monkeypatch.setattr(limits, "CHUNK_BYTES", 64 * 1024)

@@ -83,7 +83,7 @@ def moment(text: str | None) -> datetime | None:
 
 
 def label(labels: wire.Labels, key: str) -> str:
-    return as_text(labels.get(key)) if labels else ""
+    return as_text(labels[key]) if labels and key in labels else ""
 
 
 def owner_of(metadata: wire.Metadata, owner_keys: Sequence[str]) -> str | None:

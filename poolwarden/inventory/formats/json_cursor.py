@@ -29,23 +29,31 @@ class Cursor:
     def offset(self) -> int:
         return self._dropped + self.index
 
+    @property
+    def _held(self) -> int:
+        """How much of the window is still needed."""
+        start = self.index if self.keep_from is None else self.keep_from - self._dropped
+        return len(self.window) - start
+
     def since(self, offset: int) -> bytes:
         return self.window[offset - self._dropped : self.index]
 
     def line(self) -> int:
-        self._line += self.window.count(b"\n", self._counted, self.index)
+        passed = self.window[self._counted : self.index]
+        # `count` looks at one byte at a time, and takes up to twice as long over a large dump.
+        self._line += len(passed) - len(passed.replace(b"\n", b""))
         self._counted = self.index
         return self._line
 
     def extend(self) -> bool:
         """Reads one more chunk. False at the end of the input."""
-        start = self.index if self.keep_from is None else self.keep_from - self._dropped
-        if len(self.window) - start > limits.OBJECT_BYTES:
+        if self._held > limits.OBJECT_BYTES:
             raise self.error(limits.OBJECT_TOO_LARGE)
         chunk = next(self._chunks, None)
         if chunk is None:
             return False
         self.line()
+        start = len(self.window) - self._held
         self.window = self.window[start:] + chunk
         self._dropped += start
         self.index -= start
@@ -75,10 +83,14 @@ class Cursor:
         """The next value, checked but not decoded."""
         self.peek()
         while (length := self._value_length()) is None:
+            # Each try starts over, so a large value gets twice the text each time.
+            wanted = min(2 * self._held, limits.OBJECT_BYTES)
             if not self.extend():
                 # Every value that is read sits inside brackets, so something has to follow it.
                 self.index = len(self.window)
                 raise self.error(TRUNCATED)
+            while self._held < wanted and self.extend():
+                pass
         self.index += length
         return self.window[self.index - length : self.index]
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from poolwarden.inventory.errors import duplicate_key_cause
-from poolwarden.inventory.formats import kubectl_noise, wire
+from poolwarden.inventory.formats import kubectl_noise, limits, wire
 from poolwarden.inventory.formats.json_cursor import Cursor
 from poolwarden.inventory.formats.json_values import full_value, line_finder
 from poolwarden.inventory.formats.records import (
@@ -109,8 +109,11 @@ class _Reader:
         newline = window.rfind(b"\n", max(0, start - 64), start)
         if newline < 0 or window[newline:start].strip():
             return None
-        separator = b"}," + (b"\r" if window[newline - 1 : newline] == b"\r" else b"")
-        end = window.rfind(separator + window[newline:start] + b"{", start) + 1
+        comma = b",\r" if window[newline - 1 : newline] == b"\r" else b","
+        separator = b"}" + comma + window[newline:start] + b"{"
+        cursor.look_ahead(limits.CHUNK_BYTES // 2)
+        window, start = cursor.window, cursor.index
+        end = window.rfind(separator, start) + 1
         if end == 0:
             self._one_by_one_until = cursor.offset + len(window) - start
             return None
@@ -122,6 +125,8 @@ class _Reader:
             return None
         may_hold_pool = cache(lambda: b"NodePool" in text)
         for item in batch:
+            if item.kind == "Pod" and item.api_version == "v1":
+                continue
             inherit_type(item, header)
             if needs_document(item, may_hold_pool=may_hold_pool):
                 return None

@@ -12,7 +12,7 @@ DEPTH = 200
 YAML_VALUES = 1_000_000  # In one document, or one entry of a large List.
 ALIASED_VALUES = 500_000  # Added to one file by expanding its aliases.
 
-CHUNK_BYTES = MIB
+CHUNK_BYTES = MIB // 4  # With its copies and its objects, it stays in the processor's cache.
 THOROUGH_BYTES = MIB  # A file up to this size takes the slower paths that check and place it all.
 
 TOO_DEEP = f"The data is nested more than {DEPTH} levels deep. No Kubernetes object is."

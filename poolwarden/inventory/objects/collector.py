@@ -1,6 +1,6 @@
 """Gathers records from any number of files into one snapshot."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -52,30 +52,18 @@ class Collector:
         self._namespaces: set[str] = set()
         self._listed: set[str] = set()
         self._identity = model.Identity()
-        self.kinds: Counter[str] = Counter()
+        self.kinds: defaultdict[str, int] = defaultdict(int)
         self.unread: list[InputError] = []
         self.losses: set[str] = set()  # Gaps where the input is known to be incomplete.
 
     def add(self, read: Iterable[records.Record], *, file: str) -> None:
         for record in read:
-            if isinstance(record, records.Omission):
-                if gap := coverage.omission_gap(record, file=file):
-                    self.losses.add(gap)
-                continue
-            if isinstance(record, records.Listing):
+            if isinstance(record, records.Found):
+                self._add_found(record, file)
+            elif isinstance(record, records.Listing):
                 self._listed.add(record.kind)
-                continue
-            kind = records.known_kind(record.object)
-            if kind in _COMMON_KINDS:
-                self._add_common(record, file)
-            elif kind in KINDS:
-                self._add_operated(record, file)
-            elif kind and record.document:
-                self._add_document(record, record.document, file)
-            elif not kind:
-                self._add_foreign(record, file)
-                continue
-            self.kinds[record.object.kind] += 1
+            elif gap := coverage.omission_gap(record, file=file):
+                self.losses.add(gap)
 
     def add_pools(self, found: Iterable[model.Pool], *, read_from: Iterable[str]) -> None:
         """Pools as they are deployed, which stand for all that those files spell out."""
@@ -140,16 +128,30 @@ class Collector:
         snapshot = replace(snapshot, workloads_known=not blind_spots)
         return replace(snapshot, gaps=(*blind_spots, *coverage.other_gaps(snapshot, self._index)))
 
+    def _add_found(self, found: records.Found, file: str) -> None:
+        kind = records.known_kind(found.object)
+        if kind is None:
+            self._add_foreign(found, file)
+            return
+        if kind in _COMMON_KINDS:
+            self._add_common(found, file)
+        elif kind in KINDS:
+            self._add_operated(found, file)
+        elif found.document:
+            self._add_document(found, found.document, file)
+        self.kinds[kind] += 1
+
     def _add_common(self, found: records.Found, file: str) -> None:
         item, kind = found.object, found.object.kind
         metadata = item.metadata or wire.NO_METADATA
-        if found.misfit or not is_name(as_text(metadata.name)):
+        namespace, name = namespace_of(metadata), as_text(metadata.name)
+        if found.misfit or not is_name(name):
             self._note_misfit(found, file)
             return
         if kind in _NAMESPACED_KINDS:
-            self._namespaces.add(namespace_of(metadata))
+            self._namespaces.add(namespace)
         if kind == "Pod":
-            self._index.add_pod(item)
+            self._index.add_pod(namespace, name, item)
         elif kind in CONTROLLER_KINDS:
             source = model.Source(file=file, line=found.line)
             self._index.add_controller(item, source)
@@ -159,14 +161,14 @@ class Collector:
             if kind == "Deployment" and found.document and records.runs_drain_controller(item):
                 self._drains_all.add(addons.asks_for_no_annotation(found.document.value))
         elif kind == "Node":
-            self._nodes[as_text(metadata.name)] = item
+            self._nodes[name] = item
         elif kind == "NodeClaim":
-            self._claims[as_text(metadata.name)] = item
+            self._claims[name] = item
         elif kind == "Namespace":
             owner = owner_of(metadata, self._owner_keys)
-            self._index.namespace_owners[as_text(metadata.name)] = owner
-            self._namespace_labels[as_text(metadata.name)] = text_map(metadata.labels)
-            if metadata.name == "kube-system" and found.document:
+            self._index.namespace_owners[name] = owner
+            self._namespace_labels[name] = text_map(metadata.labels)
+            if name == "kube-system" and found.document:
                 self._add_identity(identity.of_kube_system(found.document.value))
         elif kind in ("HorizontalPodAutoscaler", SCALED_OBJECT):
             self._index.add_autoscaler(item)
@@ -260,12 +262,19 @@ class Collector:
 
 def _check_storable(snapshot: model.Snapshot) -> None:
     """An escape can spell characters that no database accepts as text."""
-    try:
-        storable = b"\\u0000" not in msgspec.json.encode(snapshot).replace(b"\\\\", b"")
-    except UnicodeEncodeError:
-        storable = False
-    if not storable:
+    # A little at a time, since the whole would add a tenth to the peak of memory.
+    workloads = snapshot.workloads
+    pieces = [workloads[at : at + 100] for at in range(0, len(workloads), 100)]
+    if not all(map(_is_storable, (replace(snapshot, workloads=()), *pieces))):
         raise InputError("A name, label or setting holds a NUL or half of a surrogate pair.")
+
+
+def _is_storable(value: object) -> bool:
+    try:
+        text = msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return False
+    return b"\\" not in text or b"\\u0000" not in text.replace(b"\\\\", b"")
 
 
 def _unread(error: InputError) -> model.Unread:

@@ -9,6 +9,7 @@ from poolwarden.inventory.formats.fields import duration_seconds, label, moment,
 from poolwarden.inventory.formats.yaml_scalars import as_text
 from poolwarden.inventory.model import ZONE, Condition, Node, PodSet, Pool, Taint
 from poolwarden.inventory.objects.pod_sets import node_labels_asked_about
+from poolwarden.inventory.objects.pod_templates import DO_NOT_DISRUPT
 from poolwarden.inventory.objects.pools import VETO
 
 _INITIALIZED = "karpenter.sh/initialized"
@@ -118,7 +119,7 @@ def _join(
             )
             for condition in sorted(status.conditions or (), key=lambda found: found.type)
         ),
-        do_not_disrupt=label(metadata.annotations, "karpenter.sh/do-not-disrupt") == "true",
+        do_not_disrupt=label(metadata.annotations, DO_NOT_DISRUPT) == "true",
         labels={key: as_text(labels[key]) for key in asked.labels if key in labels},
         taints=tuple(_taints(node.spec or wire.NO_SPEC)),
         allocatable=_amounts(status.allocatable, sorted(status.allocatable or ())),

@@ -11,7 +11,7 @@ from poolwarden.inventory.formats.fields import text_map
 from poolwarden.inventory.kinds import CONTROLLER_KINDS, kind_named
 from poolwarden.inventory.model import Pod, Sample
 from poolwarden.inventory.objects.owner_references import operator_of
-from poolwarden.inventory.objects.pod_templates import refuses_disruption
+from poolwarden.inventory.objects.pod_templates import DO_NOT_DISRUPT, refuses_disruption
 from poolwarden.inventory.objects.timings import waited_for_node
 from poolwarden.inventory.service_parts import differences
 
@@ -35,18 +35,15 @@ class PodGroup:
         # An operator makes a head and its workers from different templates.
         self._has_one_template = owner_kind in CONTROLLER_KINDS
         self._first = None if self._has_one_template else template
-        self._pods: dict[str, Pod] = {}
+        self.by_name: dict[str, Pod] = {}
         self._changed_labels: dict[str, dict[str, object]] = {}  # None is a label that it lacks.
         self._own_templates: dict[str, wire.Template] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._pods
-
     def add(self, name: str, pod: Pod, metadata: wire.Metadata, spec: wire.Spec) -> None:
-        self._pods[name] = pod
+        self.by_name[name] = pod
         if name < self._sample_name:
             self._sample_name, self.sample = name, wire.Template(metadata, spec)
-        if metadata.annotations and refuses_disruption(metadata):
+        if DO_NOT_DISRUPT in (metadata.annotations or ()) and refuses_disruption(metadata):
             self.do_not_disrupt = True
         labels, first = metadata.labels or {}, self._labels
         if labels != first:
@@ -60,17 +57,17 @@ class PodGroup:
         self.starts = {
             name: start
             for name, start in self.starts.items()
-            if not waited_for_node(start, ready_since.get(self._pods[name].node))
+            if not waited_for_node(start, ready_since.get(self.by_name[name].node))
         }
 
     def pods(self, usual: dict[str, str], asked: frozenset[str]) -> Iterable[Pod]:
         """Each with those of the `asked` labels in which it differs from the usual ones."""
         if asked and (self._changed_labels or differences(text_map(self._labels), usual, asked)):
             return (described.pod for described in self.described(usual, asked))
-        return self._pods.values()
+        return self.by_name.values()
 
     def described(self, usual: dict[str, str], asked: frozenset[str]) -> Iterator[DescribedPod]:
-        for name, pod in sorted(self._pods.items()):
+        for name, pod in sorted(self.by_name.items()):
             merged = {**self._labels, **self._changed_labels.get(name, {})}
             labels = text_map({key: value for key, value in merged.items() if value is not None})
             own = replace(pod, labels=differences(labels, usual, asked))

@@ -1,6 +1,5 @@
 """What a pod asks of the node that it is to run on."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -38,7 +37,7 @@ def needs_of(spec: wire.Spec) -> PodNeeds:
     try:
         requests = _requests(spec)
     except ValueError:
-        requests, unmodelled = Counter(), [*unmodelled, UNREADABLE_REQUEST]
+        requests, unmodelled = {}, [*unmodelled, UNREADABLE_REQUEST]
     selector: tuple[Requirement, ...] = ()
     if spec.node_selector:
         selector = pod_templates.requirements(wire.Selector(match_labels=spec.node_selector))
@@ -64,26 +63,29 @@ def _shared(needs: PodNeeds) -> PodNeeds:
     return needs
 
 
-def _requests(spec: wire.Spec) -> Counter[str]:
+def _requests(spec: wire.Spec) -> dict[str, int]:
     """As the scheduler adds them up: sidecars run on, other init containers take turns."""
-    sidecars: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
+    total: dict[str, int] = {}
+    turns = []
     for container in spec.init_containers or ():
+        with_sidecars = _added(total, _asked(container.resources))
         if container.restart_policy == "Always":
-            sidecars.update(_asked(container.resources))
+            total = with_sidecars
         else:
-            peak |= sidecars + Counter(_asked(container.resources))
-    total = sidecars
+            turns.append(with_sidecars)
     for container in spec.containers or ():
-        total.update(_asked(container.resources))
-    for resource, amount in peak.items():
-        total[resource] = max(total[resource], amount)
+        total = _added(total, _asked(container.resources))
+    for turn in turns:
+        total |= {resource: it for resource, it in turn.items() if it > total.get(resource, 0)}
     if isinstance(spec.resources, wire.Resources):
-        for resource, amount in _amounts(spec.resources.requests).items():
-            total[resource] = amount
-    if spec.overhead:
-        total.update(_amounts(spec.overhead))
-    total["pods"] = 1000
+        total |= _amounts(spec.resources.requests)
+    return _added(total, _amounts(spec.overhead)) | {"pods": 1000}
+
+
+def _added(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
+    total = first.copy()
+    for resource, amount in second.items():
+        total[resource] = total.get(resource, 0) + amount
     return total
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from poolwarden.inventory.formats import wire
 from poolwarden.inventory.formats.fields import label, namespace_of
 from poolwarden.inventory.formats.yaml_scalars import as_text
-from poolwarden.inventory.model import ZONE, PodNeeds, PodSet, Requirement, Terms
+from poolwarden.inventory.model import ZONE, Pod, PodNeeds, PodSet, Requirement, Terms
 from poolwarden.inventory.objects.owner_references import Key
 from poolwarden.inventory.objects.pod_needs import needs_of, written_needs
 from poolwarden.inventory.objects.pod_templates import requirements
@@ -44,9 +44,9 @@ class PodSetIndex:
         self._claims: dict[tuple[str, str], _Claim] = {}
         self._volumes: dict[str, Terms] = {}
 
-    def add_pod(self, owner: Key, metadata: wire.Metadata, spec: wire.Spec) -> None:
+    def add_pod(self, owner: Key, pod: Pod, metadata: wire.Metadata, spec: wire.Spec) -> None:
         runs, written = self._runs[owner], written_needs(spec)
-        terminating = bool(metadata.deletion_timestamp)
+        terminating = pod.terminating
         if written != self._last_written.get(owner):
             self._last_written[owner] = written
             claims = (volume.persistent_volume_claim for volume in spec.volumes or ())
@@ -54,14 +54,16 @@ class PodSetIndex:
             runs.append(_Alike(needs_of(spec), metadata.labels, names, terminating, []))
         elif (last := runs[-1]).labels != metadata.labels or last.terminating != terminating:
             runs.append(_Alike(last.needs, metadata.labels, last.claims, terminating, []))
-        runs[-1].nodes.append(spec.node_name or "")
+        runs[-1].nodes.append(pod.node or "")
 
-    def add_per_node_pod(self, owner: Key, metadata: wire.Metadata, spec: wire.Spec) -> None:
+    def add_per_node_pod(
+        self, owner: Key, pod: Pod, metadata: wire.Metadata, spec: wire.Spec
+    ) -> None:
         """It never moves, so what ties it to its node is left out, and its siblings are alike."""
-        if spec.node_name and spec.node_name not in self._nodes_of[owner]:
-            self._nodes_of[owner].add(spec.node_name)
+        if pod.node and pod.node not in self._nodes_of[owner]:
+            self._nodes_of[owner].add(pod.node)
             affinity = spec.affinity and replace(spec.affinity, node_affinity=None)
-            self.add_pod(owner, metadata, replace(spec, affinity=affinity, volumes=None))
+            self.add_pod(owner, pod, metadata, replace(spec, affinity=affinity, volumes=None))
 
     def add_claim(self, item: wire.Object) -> None:
         metadata = item.metadata or wire.NO_METADATA

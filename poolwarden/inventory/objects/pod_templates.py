@@ -9,6 +9,7 @@ from poolwarden.inventory.formats.yaml_scalars import as_text
 from poolwarden.inventory.kinds import HASH_LABELS
 from poolwarden.inventory.model import Readiness, Requirement, Terms, Toleration
 
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 # Controllers add these to each pod. They change with every rollout or run.
 _CHURNING_LABELS = frozenset(
     {
@@ -44,20 +45,18 @@ def template_fields(template: wire.Template) -> dict[str, Any]:
 
 
 def refuses_disruption(metadata: wire.Metadata | None) -> bool:
-    value = label(metadata.annotations if metadata else None, "karpenter.sh/do-not-disrupt")
+    value = label(metadata.annotations if metadata else None, DO_NOT_DISRUPT)
     return value == "true" or bool(duration_seconds(value))
 
 
 def requirements(selector: wire.Selector) -> tuple[Requirement, ...]:
-    exact = (
-        Requirement(key=key, operator="In", values=(value,))
-        for key, value in text_map(selector.match_labels).items()
-    )
-    expressions = (
-        Requirement(key=e.key, operator=e.operator, values=tuple(map(as_text, e.values or ())))
-        for e in selector.match_expressions or ()
-    )
-    return (*exact, *expressions)
+    found = []
+    for key, value in text_map(selector.match_labels).items():
+        found.append(Requirement(key=key, operator="In", values=(value,)))
+    for it in selector.match_expressions or ():
+        values = tuple(map(as_text, it.values or ()))
+        found.append(Requirement(key=it.key, operator=it.operator, values=values))
+    return tuple(found)
 
 
 def single_node_volume(

@@ -17,6 +17,8 @@ from poolwarden.inventory.objects.pod_groups import DescribedPod
 from poolwarden.inventory.service_keys import name_of_service
 from poolwarden.inventory.service_parts import joined
 
+_TELLING_LABELS = frozenset(it for kind in OPERATED for it in (kind.name_label, kind.hint_label))
+
 
 class Member(Struct):
     """An object that would be a workload by itself, with each pod's own labels and spec."""
@@ -43,6 +45,8 @@ def recognise(
     workload: Workload, labels: wire.Labels, owners: Mapping[str, str]
 ) -> tuple[WorkloadKind, str] | None:
     """The kind and name of its service. `owners` has the name of each known kind above it."""
+    if not owners and _TELLING_LABELS.isdisjoint((*workload.pod_labels, *(labels or ()))):
+        return None
     for kind in OPERATED:
         if workload.kind not in kind.made_of:
             continue

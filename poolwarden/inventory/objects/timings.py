@@ -21,6 +21,7 @@ _LONGEST_START = timedelta(hours=2)  # With the pull of a large image, and init 
 _LONGEST_WARM_UP = timedelta(hours=1)
 _LONGEST_READINESS_GATE = timedelta(minutes=5)
 _STATUS_LAG = timedelta(minutes=1)  # A kubelet reports on its node and its pods separately.
+_SHORTEST_WARM_UP = -_STATUS_LAG
 
 
 def launches(claims: Iterable[wire.Object]) -> dict[str, tuple[Sample, ...]]:
@@ -43,11 +44,11 @@ def launches(claims: Iterable[wire.Object]) -> dict[str, tuple[Sample, ...]]:
 
 def true_since(status: wire.Status) -> dict[str, str | None]:
     """The conditions that hold, each with the time of its last change as it is written."""
-    return {
-        condition.type: condition.last_transition_time
-        for condition in status.conditions or ()
-        if condition.status in ("True", True)
-    }
+    since = {}
+    for condition in status.conditions or ():
+        if condition.status in ("True", True):
+            since[condition.type] = condition.last_transition_time
+    return since
 
 
 def start_of(name: str, status: wire.Status, since: Mapping[str, str | None]) -> Sample | None:
@@ -56,9 +57,10 @@ def start_of(name: str, status: wire.Status, since: Mapping[str, str | None]) ->
     if not (scheduled and ready and _SECOND <= (took := ready - scheduled) <= _LONGEST_START):
         return None
     # When a node stops answering, its pods lose Ready and keep ContainersReady.
-    containers_ready = moment(since.get("ContainersReady")) or ready
-    if ready - containers_ready > _LONGEST_READINESS_GATE:
-        return None
+    if since.get("ContainersReady") != since["Ready"]:
+        containers_ready = moment(since.get("ContainersReady")) or ready
+        if ready - containers_ready > _LONGEST_READINESS_GATE:
+            return None
     last_started = scheduled
     for container in (*(status.init_container_statuses or ()), *(status.container_statuses or ())):
         if container.restart_count:
@@ -66,7 +68,7 @@ def start_of(name: str, status: wire.Status, since: Mapping[str, str | None]) ->
         running = container.state and container.state.running
         if running and (started := moment(running.started_at)) and started > last_started:
             last_started = started
-    if last_started - ready > _STATUS_LAG or ready - last_started > _LONGEST_WARM_UP:
+    if not _SHORTEST_WARM_UP <= ready - last_started <= _LONGEST_WARM_UP:
         return None
     return Sample(name=name, at=scheduled, seconds=took.seconds)
 

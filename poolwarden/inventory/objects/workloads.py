@@ -16,6 +16,7 @@ from poolwarden.inventory.model import (
     Autoscaler,
     Operator,
     Pod,
+    Sample,
     Source,
     Strategy,
     Workload,
@@ -23,7 +24,7 @@ from poolwarden.inventory.model import (
 from poolwarden.inventory.objects import pod_templates, services, timings
 from poolwarden.inventory.objects.autoscalers import autoscaler_of
 from poolwarden.inventory.objects.operator_objects import Declaration
-from poolwarden.inventory.objects.owner_references import Key, operator_of, parent_of
+from poolwarden.inventory.objects.owner_references import Key, controller_of, operator_of, parent_of
 from poolwarden.inventory.objects.pod_groups import PodGroup
 from poolwarden.inventory.objects.pod_sets import PodSetIndex
 from poolwarden.inventory.samples import newest
@@ -55,6 +56,7 @@ class WorkloadIndex:
         self._controllers: dict[Key, _Controller] = {}
         self._custom: dict[Key, _Controller] = {}
         self._pods: dict[Key, PodGroup] = {}
+        self._pod_states: dict[tuple[str | None, bool, bool], Pod] = {}
         self._autoscalers: dict[Key, list[Autoscaler]] = defaultdict(list)
         self._claims: dict[str, dict[str, list[str] | None]] = defaultdict(dict)
         self.pod_sets = PodSetIndex()
@@ -65,33 +67,39 @@ class WorkloadIndex:
         self.nodes_with_pods: set[str] = set()
         self.redefined: set[Key] = set()
 
-    def add_pod(self, item: wire.Object) -> None:
+    def add_pod(self, namespace: str, name: str, item: wire.Object) -> None:
         metadata, spec = item.metadata or wire.NO_METADATA, item.spec or wire.NO_SPEC
         status = item.status or wire.NO_STATUS
-        namespace, name = namespace_of(metadata), as_text(metadata.name)
         self.namespaces_with_pods.add(namespace)
         if status.phase in ("Succeeded", "Failed"):
             return
-        if spec.node_name:
-            self.nodes_with_pods.add(spec.node_name)
-        key = parent_of(metadata) or (namespace, "Pod", name)
+        since = timings.true_since(status)
+        pod = self._pod(spec.node_name or None, "Ready" in since, bool(metadata.deletion_timestamp))
+        parent = controller_of(metadata)
+        key = (namespace, parent.kind, parent.name) if parent else (namespace, "Pod", name)
         annotations = metadata.annotations
         is_mirror = "kubernetes.io/config.mirror" in (annotations or ())
         if key[1] in _PER_NODE or key[1] == "Node" or is_mirror:
             owner = key if key[1] in _PER_NODE else (namespace, "Pod", name)
-            self.pod_sets.add_per_node_pod(owner, metadata, spec)
+            self.pod_sets.add_per_node_pod(owner, pod, metadata, spec)
             return
         group = self._pods.get(key)
         if group is None:
             group = self._pods[key] = PodGroup(key[1], name, wire.Template(metadata, spec))
-        if name not in group:
-            self.pod_sets.add_pod(key, metadata, spec)
-        since = timings.true_since(status)
-        terminating = bool(metadata.deletion_timestamp)
-        pod = Pod(node=spec.node_name or None, ready="Ready" in since, terminating=terminating)
+        if name not in group.by_name:
+            self.pod_sets.add_pod(key, pod, metadata, spec)
         group.add(name, pod, metadata, spec)
         if start := timings.start_of(name, status, since):
             group.starts[name] = start
+
+    def _pod(self, node: str | None, ready: bool, terminating: bool) -> Pod:
+        """Most pods of a node are in the same state, and one value stands for them all."""
+        state = node, ready, terminating
+        if (pod := self._pod_states.get(state)) is None:
+            pod = self._pod_states[state] = Pod(node=node, ready=ready, terminating=terminating)
+            if node:
+                self.nodes_with_pods.add(node)
+        return pod
 
     def add_controller(self, item: wire.Object, source: Source) -> None:
         metadata, spec = item.metadata or wire.NO_METADATA, item.spec or wire.NO_SPEC
@@ -296,8 +304,13 @@ class WorkloadIndex:
             replicas = sum(counts) if counts else None
         fields = pod_templates.template_fields(template)
         sample = template.metadata or wire.NO_METADATA
-        pods = (pod for group in groups for pod in group.pods(fields["pod_labels"], asked))
-        lasting = [group for group in groups if not group.runs_to_completion] or groups
+        pods: list[Pod] = []
+        starts: list[Sample] = []
+        only_jobs = all(group.runs_to_completion for group in groups)
+        for group in groups:
+            pods += group.pods(fields["pod_labels"], asked)
+            if only_jobs or not group.runs_to_completion:
+                starts += group.starts.values()
         return Workload(
             namespace=namespace,
             kind=kind,
@@ -314,7 +327,7 @@ class WorkloadIndex:
             or any(group.do_not_disrupt for group in groups),
             drain_opt_in=bool(controller and controller.drain_opt_in),
             pods=in_order(pods),
-            starts=newest(start for group in lasting for start in group.starts.values()),
+            starts=newest(starts),
             operator=controller.operator if controller else None,
             created=moment(sample.creation_timestamp) if kind == "Pod" else None,
             source=controller.source if controller else None,

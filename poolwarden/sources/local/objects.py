@@ -122,7 +122,7 @@ class TreeObjects:
     def _may_matter(self, file: SourceFile) -> bool:
         """With no pods to show where it runs, only a workload that picks its nodes has a pool."""
         kinds = set(_KIND.findall(file.content))
-        if self._collector.kinds["Pod"] or not kinds <= _ONLY_IF_PLACED:
+        if "Pod" in self._collector.kinds or not kinds <= _ONLY_IF_PLACED:
             return True
         return file.names_any((*_PLACING_WORDS, *self._wanted))
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-NODES, PODS = 1000, 30_000
+NODES, PODS, WORKLOADS = 1000, 30_000, 3000
 SMALL_FILE = Path(__file__).with_name("small-pool.yaml")
 POOLWARDEN = str(Path(sys.executable).with_name("poolwarden"))
 JSON_LOAD = "import json, sys; json.load(open(sys.argv[1]))"
@@ -76,22 +76,26 @@ def medians(*commands: Command, repeats: int) -> list[Cost]:
     return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
 
 
-def verify(path: Path, *, nodes: int) -> None:
+def verify(path: Path, *, nodes: int, faulty_workloads: int = 0) -> None:
     """A fast wrong answer, or a crash that also exits 1, must not pass. This warms caches too."""
     arguments = [*check(path).arguments, "--format", "json"]
     report = json.loads(subprocess.run(arguments, stdout=subprocess.PIPE, check=False).stdout)
     codes = {finding["code"] for finding in report["findings"]}
     expected = {"repair-frozen"} if path == SMALL_FILE else {"repair-frozen", "single-replica"}
-    if sum(pool["nodes"] or 0 for pool in report["pools"]) != nodes or not expected <= codes:
+    counted = sum(pool["nodes"] or 0 for pool in report["pools"])
+    faulted = {finding["workload"] for finding in report["findings"]} - {None}
+    if counted != nodes or not expected <= codes or len(faulted) < faulty_workloads:
         sys.exit(f"`check` gave the wrong answer for {path.name}")
 
 
-def generate(path: Path, *, divisor: int) -> Path:
+def generate(path: Path, *, divisor: int, careless: bool = False) -> Path:
     # In its own process, because a child's peak memory starts at its parent's.
     sizes = ("--nodes", NODES // divisor, "--pods", PODS // divisor)
-    command = python("-m", "benchmarks.generate", *sizes, path)
+    command = python(
+        "-m", "benchmarks.generate", *sizes, *(["--careless"] if careless else []), path
+    )
     subprocess.run(command.arguments, check=True, cwd=Path(__file__).parent.parent)
-    verify(path, nodes=NODES // divisor)
+    verify(path, nodes=NODES // divisor, faulty_workloads=WORKLOADS // divisor if careless else 0)
     print(f"{path.name}: {path.stat().st_size / 1e6:.0f} MB", flush=True)
     return path
 
@@ -101,19 +105,28 @@ def timed(name: str, ours: Cost, theirs: Cost, target: float) -> Row:
     return Row(name, ours.seconds, theirs.seconds, "s", target, cpu_ratio)
 
 
+def against_json_load(name: str, ours: Cost, theirs: Cost) -> list[Row]:
+    return [
+        timed(f"{name}, against json.load", ours, theirs, 0.35),
+        Row("The same, peak memory", ours.megabytes, theirs.megabytes, "MB", 0.1),
+    ]
+
+
 def run(folder: Path, *, repeats: int) -> list[Row]:
     dump = generate(folder / "dump.json", divisor=1)
+    careless = generate(folder / "careless.json", divisor=1, careless=True)
     tenth = generate(folder / "tenth.json", divisor=10)
     tenth_yaml = generate(folder / "tenth.yaml", divisor=10)
     verify(SMALL_FILE, nodes=0)
     full, loaded, part = medians(
         check(dump), python("-c", JSON_LOAD, dump), check(tenth), repeats=repeats
     )
+    faulted = medians(check(careless), python("-c", JSON_LOAD, careless), repeats=repeats)
     as_yaml = medians(check(tenth_yaml), python("-c", YAML_LOAD, tenth_yaml), repeats=repeats)
     start_up = medians(check(SMALL_FILE), python("-c", "pass"), repeats=repeats * 7)
     return [
-        timed("JSON dump, against json.load", full, loaded, 0.4),
-        Row("The same, peak memory", full.megabytes, loaded.megabytes, "MB", 0.35),
+        *against_json_load("JSON dump", full, loaded),
+        *against_json_load("Full of findings", *faulted),
         timed("A tenth as YAML, against CSafeLoader", as_yaml[0], as_yaml[1], 0.15),
         timed("The dump, against a tenth of it", full, part, 12),
         timed("A small file, against a bare Python", start_up[0], start_up[1], 15),

@@ -8,6 +8,7 @@ import hashlib
 import re
 import resource
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +21,8 @@ from poolwarden.sources.programs.scratch import scratch_folder
 from poolwarden.sources.repository import Repository
 
 TREE = "../tree"  # Where arguments find the files.
-SECONDS = 30
+CPU_SECONDS = 30
+SECONDS = 180  # By the clock. A busy machine must not turn an edit into a manual step.
 INPUT_FILES = 5_000
 INPUT_BYTES = 64 * MIB
 OUTPUT_BYTES = 32 * MIB
@@ -91,6 +93,11 @@ def _run(
             raise subject.refusal(f"{program} could not be run: {error.strerror}.") from None
         if output.stat().st_size >= OUTPUT_BYTES:
             raise subject.refusal(f"{program} printed more than {OUTPUT_BYTES // MIB} MiB.")
+        if status == -signal.SIGKILL:
+            raise subject.refusal(
+                f"{program} was stopped for taking too much memory, or more than {CPU_SECONDS} "
+                "seconds of CPU time."
+            )
         if status:
             raise subject.refusal(_failure(program, errors.read_bytes()[:4096], scratch))
         return output.read_bytes()
@@ -109,6 +116,7 @@ def _wait_for(command: list[str], folder: Path, output: Path, errors: Path) -> i
                 with suppress(ProcessLookupError, PermissionError):
                     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (OUTPUT_BYTES,) * 2)
                     resource.prlimit(process.pid, resource.RLIMIT_DATA, (MEMORY_BYTES,) * 2)
+                    resource.prlimit(process.pid, resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
             return process.wait(SECONDS)
         finally:
             process.kill()

@@ -38,6 +38,10 @@ def test_the_program_gets_the_files_and_nothing_else(run, monkeypatch):
     ("limit", "value", "code", "words"),
     [
         ("SECONDS", 0.2, "time.sleep(30)", "did not finish"),
+        pytest.param(
+            *("CPU_SECONDS", 1, "while True: pass", "seconds of CPU time"),
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has prlimit"),
+        ),
         ("OUTPUT_BYTES", 1000, "print('a' * 5000)", "printed more than"),
         ("INPUT_BYTES", 1, "print(1)", "at most"),
     ],

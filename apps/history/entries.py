@@ -22,7 +22,7 @@ _TONES = {
         *("rejected", "failed", "failing", "check-failed"),
         *("without-consent", "drifted", "drifted-in-git"),
     ),
-    "warn": ("stale", "expired", "withdrawn", "disowned", "revoked", "key-changed"),
+    "warn": ("stale", "expired", "withdrawn", "disowned", "revoked", "key-changed", "waiting"),
     "busy": ("proposed", "commented"),
 }
 _TONE_OF = {verb: tone for tone, verbs in _TONES.items() for verb in verbs}

@@ -30,10 +30,11 @@ from poolwarden.decisions.terms import ClusterTerms, PoolTerms, WorkloadTerms
 from poolwarden.karpenter.gates import CONSENT_GATES, LEGACY_REPAIR
 from poolwarden.record.chain import EMPTY, Head
 from poolwarden.rollout.live import unchecked_gates
-from poolwarden.rules.wording import listing
+from poolwarden.rules.wording import count, listing
 
 EXCEPTIONS = {
     "history-mismatch": "Decisions that the history does not bear out",
+    "terminated-without-consent": "Nodes terminated first without consent",
     "gate-without-consent": "Gates on without consent",
     "consent-pending": "Gates that wait for a newcomer's answer",
     "drift": "Drift from what was signed",
@@ -65,7 +66,10 @@ class Evidence:
 
     is_current = False
     # To the full.
-    looks_for = {"wait", "soak-waiver", "accepted-outage", "standing-acceptance", "both-roles"}
+    looks_for = {
+        *("terminated-without-consent", "wait", "soak-waiver"),
+        *("accepted-outage", "standing-acceptance", "both-roles"),
+    }
 
     def __init__(self, cluster: Cluster, at: datetime, head: Head) -> None:
         self.cluster, self.at, self.head = cluster, at, head
@@ -100,6 +104,11 @@ class Evidence:
     @cached_property
     def exceptions(self) -> list[Item]:
         found = list(self._observed())
+        found += [
+            Item("terminated-without-consent", pool, reason)
+            for action, pool, reason in self._removals
+            if action == "repair.without-consent"
+        ]
         for position in self.positions:
             found += [
                 Item(kind, position.label, detail, position.revision.decision)
@@ -125,7 +134,21 @@ class Evidence:
             found.append("The read before this moment came from Git, so its gates are unknown.")
         elif not self.read.gates:
             found.append("The read before this moment did not record Karpenter's gates.")
-        return found
+        return [*found, *self._unclear_removals()]
+
+    @cached_property
+    def _removals(self) -> list[tuple[str, str, str]]:
+        events = self._events("repair.without-consent", "repair.consent-unknown")
+        return list(events.values_list("action", "pool", "reason"))
+
+    def _unclear_removals(self) -> Iterator[str]:
+        pools = [pool for action, pool, _ in self._removals if action == "repair.consent-unknown"]
+        if pools:
+            yield (
+                f"For {count(len(pools), 'broken node')} of {listing(sorted(set(pools)))}, the "
+                "reads cannot rule out a terminate-first without consent. The history has each "
+                "as repair.consent-unknown."
+            )
 
     def _events(self, *actions: str) -> QuerySet[Event]:
         events = Event.objects.filter(cluster=self.cluster.name, action__in=actions)
@@ -205,7 +228,7 @@ class CurrentEvidence(Evidence):
             found.append(f"The latest read {source}, so today's gates and drift are unknown.")
         if problem := following_problem(self.cluster):
             found.append(f"Drift in the repository is unknown just now. {problem}")
-        return found
+        return [*found, *self._unclear_removals()]
 
     def _pools(self) -> list[str]:
         return [pool.name for pool in self.overview.context.pools] if self.overview else []

@@ -28,7 +28,7 @@ def open_repairs(cluster: Cluster) -> QuerySet[LoggedRepair]:
 def seen_at(cluster: Cluster, repair: Repair) -> datetime:
     """Until when the repair is known to have been as it is stored. Its figures take this."""
     changed_at = repair.trail.changed_at
-    return max(changed_at, cluster.workloads_read_at or changed_at)
+    return max(changed_at, repair.trail.followed_until or cluster.workloads_read_at or changed_at)
 
 
 def told_and_ended(cluster: Cluster, *, since: datetime) -> list[Repair]:

@@ -16,7 +16,13 @@ from apps.repairs.models import LoggedRepair
 from apps.reviews.selectors import approvals_of
 from poolwarden.decisions.context import PLATFORM_TEAM
 from poolwarden.repairlog import notices, wording
-from poolwarden.repairlog.following import abandoned, follow, is_out_of_order
+from poolwarden.repairlog.following import (
+    abandoned,
+    follow,
+    is_out_of_order,
+    last_followed,
+    passed_over,
+)
 from poolwarden.repairlog.model import Repair
 from poolwarden.repairlog.reads import Read
 from poolwarden.rules.cluster import ClusterView
@@ -43,17 +49,18 @@ def follow_repairs(
     view = view_of(cluster)
     if not (rows or (view and has_broken_nodes(view))):
         return
+    lasting = [it.repair for it in rows]
     read = Read(
         context_of(cluster),
         approvals_of(cluster),
         at,
-        last_whole_at=last_read.whole_at,
+        last_whole_at=last_followed(lasting, last_read.whole_at),
         before=last_read.view,
         is_upload=is_upload,
     )
-    lasting = [it.repair for it in rows]
     earlier = selectors.last_repairs_of(cluster, read.broken.keys() - {it.node for it in rows})
     if not replacing and is_out_of_order(read, [*lasting, *earlier]):
+        _save(cluster, rows, [passed_over(it, read) for it in lasting], [], at)
         return
     told = _told_lately(cluster, rows, at)
     repairs, news = notices.with_waiting_told(
@@ -111,14 +118,14 @@ def _record(row: LoggedRepair, before: Repair | None, repair: Repair, at: dateti
         summary = f"waits for a person, because of {wording.CAUSES[wait.cause]}"
         record("waiting", summary, wait.message, cause=wait.cause)
     if repair.lacks_consent and not (before and before.lacks_consent):
-        lack = "without consent" if repair.consent == "missing" else "and consent is unknown"
-        record(
-            "without-consent",
-            f"was terminated first, {lack}",
+        summary, reason = (
+            "was terminated first, without consent",
             wording.describe_missing_consent(repair),
-            removed=repair.removed,
-            consent=repair.consent,
         )
+        record("without-consent", summary, reason, removed=repair.removed)
+    if repair.may_lack_consent and not (before and before.may_lack_consent):
+        summary = "is gone, and the reads cannot rule out a terminate-first without consent"
+        record("consent-unknown", summary, repair.explanation, removed=repair.removed)
     if repair.ended_at:
         record(
             "ended",

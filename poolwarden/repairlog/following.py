@@ -24,6 +24,19 @@ def is_out_of_order(read: Read, known: Sequence[Repair]) -> bool:
     return read.is_upload and any(_predates(read, it) for it in known)
 
 
+def passed_over(repair: Repair, read: Read) -> Repair:
+    """A read that is out of order must not narrow the ranges of the next one."""
+    until = repair.trail.followed_until or read.last_whole_at or repair.opened_at
+    return replace(repair, trail=replace(repair.trail, followed_until=until))
+
+
+def last_followed(
+    open_repairs: Sequence[Repair], last_whole_at: datetime | None
+) -> datetime | None:
+    passed = (it.trail.followed_until for it in open_repairs)
+    return min(filter(None, passed), default=last_whole_at)
+
+
 def follow(read: Read, open_repairs: Sequence[Repair]) -> list[Repair]:
     """Those repairs as this read leaves them, in order, and then any that it opens."""
     followed = {it.node for it in open_repairs if not it.removed and _node_of(it, read)}
@@ -34,6 +47,8 @@ def follow(read: Read, open_repairs: Sequence[Repair]) -> list[Repair]:
     ]
     repairs = _with_replacements([_see_node(it, read) for it in (*open_repairs, *new)], read)
     repairs = [_settle(it, read) for it in repairs]
+    if read.is_whole:
+        repairs = [replace(it, trail=replace(it.trail, followed_until=None)) for it in repairs]
     unchanged = {it.key: it for it in open_repairs}
     return [it if it == unchanged.get(it.key) else _stamped(it, read) for it in repairs]
 
@@ -52,7 +67,10 @@ def _predates(read: Read, repair: Repair) -> bool:
     node = _node_of(repair, read)
     if node is None:
         is_unborn = repair.trail.created and read.clock < repair.trail.created
-        return bool(is_unborn and read.is_whole and not repair.removed)
+        if repair.removed or not (is_unborn and read.is_whole and repair.pool in read.view.pools):
+            return False
+        # Removing the newest node turns the clock back too, but leaves its place empty.
+        return not is_missed(repair, read)
     if repair.removed or repair.ended_at:
         return True
     since = _dated(node, repair)

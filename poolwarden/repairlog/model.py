@@ -99,6 +99,8 @@ class Trail(Value, frozen=True, kw_only=True):
 
     changed_at: datetime  # The last read that changed the repair.
     clock: datetime | None = None  # The newest time on any node, in the reads that changed it.
+    # The last whole read that was followed, while later ones have been out of order.
+    followed_until: datetime | None = None
     created: datetime | None = None  # Tells the node from a later one of its name.
     # A replacement is created after this, by time and then by name.
     newest_peer: tuple[datetime, str]
@@ -146,7 +148,14 @@ class Repair(Value, frozen=True, kw_only=True):
 
     @property
     def lacks_consent(self) -> bool:
-        return self.outcome == "terminate-first" and self.consent in ("missing", "unknown")
+        return self.outcome == "terminate-first" and self.consent == "missing"
+
+    @property
+    def may_lack_consent(self) -> bool:
+        if self.outcome == "terminate-first":
+            return self.consent == "unknown"
+        is_unseen = self.outcome == "unknown" and self.removed is not None
+        return is_unseen and self.consent in ("missing", "unknown")
 
     def idle_minutes(self, seen_at: datetime) -> Range | None:
         if not self.holds_slot:

@@ -125,14 +125,9 @@ def describe_ending(repair: Repair) -> str:
 
 def describe_missing_consent(repair: Repair) -> str:
     assert repair.removed
-    consent = (
-        "Repair was free to do that, and the pool's owners had not consented."
-        if repair.consent == "missing"
-        else "Whether its owners consented at that moment is unknown."
-    )
     return _joined(
         f"{repair.node} was removed {describe_time(repair.removed)}, before a replacement existed.",
-        consent,
+        "Karpenter's settings allowed that, and no decision in force consented to it.",
         repair.explanation,
         "No read shows whether Karpenter or a person removed it.",
     )

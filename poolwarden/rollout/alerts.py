@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import partial
 
 from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.context import PLATFORM_TEAM, ClusterContext
+from poolwarden.decisions.gates import is_exposed
 from poolwarden.karpenter.policies import Policies
 from poolwarden.karpenter.releases import ASSUMED
 from poolwarden.rollout.checkouts import Checkouts
@@ -32,7 +34,8 @@ def alert_steps(
     owners = {pool.name: context.pool_owner(pool) or PLATFORM_TEAM for pool in context.pools}
     held = {name for name, pool in approvals.pools.items() if pool.terms.choices.holds}
     held |= approvals.signed_holds - approvals.pools.keys()
-    rules = alert_rules(owners, held, context.release.policies or ASSUMED.policies)
+    full = {pool.name for pool in context.pools if is_exposed(pool, approvals.pools.get(pool.name))}
+    rules = alert_rules(owners, held, context.release.policies or ASSUMED.policies, full=full)
     name = _file_name(cluster)
     beside_karpenter = new_files.place(name, _manifest(rules, _karpenter_namespace(context)))
     if beside_karpenter is None:
@@ -59,7 +62,13 @@ def alerts_left_out(cluster: str, new_files: NewFiles) -> Iterator[str]:
         )
 
 
-def alert_rules(owners: Mapping[str, str], held: Collection[str], policies: Policies) -> list[Rule]:
+def alert_rules(
+    owners: Mapping[str, str],
+    held: Collection[str],
+    policies: Policies,
+    *,
+    full: Collection[str] = (),
+) -> list[Rule]:
     """`owners` gives each pool's team. The platform team also gets pools that are added later."""
     by_team = defaultdict(list)
     for pool, team in sorted(owners.items()):
@@ -75,7 +84,11 @@ def alert_rules(owners: Mapping[str, str], held: Collection[str], policies: Poli
     for team, pools in sorted(by_team.items()):
         repairing = [pool for pool in pools if pool not in quiet]
         rules += _alerts(team, _pools("=~", pools), _pools("=~", repairing) if repairing else None)
-    return rules
+    may_wait = defaultdict(list)
+    for pool in sorted(full):
+        if is_object_name(pool) and pool not in held:
+            may_wait[owners[pool]].append(pool)
+    return rules + [_waiting_for_room(*it, policies) for it in sorted(may_wait.items())]
 
 
 def _file_name(cluster: str) -> str:
@@ -116,16 +129,45 @@ def _unhealthy_conditions(policies: Policies) -> Iterator[str]:
 
 
 def _node_count(record: str, *conditions: str) -> Rule:
-    series = "\n    or ".join(
-        f'{_CONDITIONS}{{karpenter_sh_nodepool!="", {it}}}' for it in conditions
-    )
-    expression = (
-        "count by (nodepool) (label_join(\n"
+    nodes = _nodes('nodepool!=""', conditions)
+    return {"record": record, "expr": f"count by (nodepool) ({nodes})\n"}
+
+
+def _nodes(pools: str, conditions: Iterable[str]) -> str:
+    """A series for each node of these pools that has any of these conditions."""
+    series = "\n    or ".join(f"{_CONDITIONS}{{karpenter_sh_{pools}, {it}}}" for it in conditions)
+    return (
+        "label_join(\n"
         f"  group by (karpenter_sh_nodepool, name) (\n    {series}\n  ),\n"
         '  "nodepool", "", "karpenter_sh_nodepool"\n'
-        "))\n"
+        ")"
     )
-    return {"record": record, "expr": expression}
+
+
+def _alert(
+    team: str, name: str, severity: str, summary: str, expression: str, wait: str = ""
+) -> Rule:
+    # Prometheus reads a label's value as a template, and Flux fills in ${...}.
+    labels = {"severity": severity, "team": re.sub(r"[{}$]", "_", team)}
+    rule: Rule = {"alert": name, "expr": f"{expression}\n"}
+    if wait:
+        rule["for"] = wait
+    return rule | {"labels": labels, "annotations": {"summary": summary}}
+
+
+def _waiting_for_room(team: str, pools: list[str], policies: Policies) -> Rule:
+    """Karpenter has no metric for this. An hour outlasts any toleration, launch and drain."""
+    nodes = _nodes(_pools("=~", pools), _unhealthy_conditions(policies))
+    others = 'alertname=~"KarpenterRepair(WaitingOnBudget|BreakerTripped)", alertstate="firing"'
+    return _alert(
+        team,
+        "KarpenterRepairWaitingOnCapacity",
+        "critical",
+        f"{{{{ $labels.name }}}} has been unhealthy for an hour, and {_POOL} may have no room to "
+        "replace it.",
+        f"group by (nodepool, name) ({nodes})\nunless on (nodepool) ALERTS{{{others}}}",
+        "1h",
+    )
 
 
 def _counted(series: str, window: str, labels: str) -> str:
@@ -141,15 +183,7 @@ def _counted(series: str, window: str, labels: str) -> str:
 
 def _alerts(team: str, pools: str, repairing: str | None) -> Iterator[Rule]:
     """A held pool is meant to keep its broken nodes, so only a node that goes is news there."""
-
-    def alert(name: str, severity: str, summary: str, expression: str, wait: str = "") -> Rule:
-        # Prometheus reads a label's value as a template, and Flux fills in ${...}.
-        labels = {"severity": severity, "team": re.sub(r"[{}$]", "_", team)}
-        rule: Rule = {"alert": name, "expr": f"{expression}\n"}
-        if wait:
-            rule["for"] = wait
-        return rule | {"labels": labels, "annotations": {"summary": summary}}
-
+    alert = partial(_alert, team)
     if repairing:
         budget = f'{{reason="unhealthy", {repairing}}}'
         yield alert(

@@ -193,15 +193,15 @@ def _remedy(trace: NodeTrace, repair: RepairStatus, minutes: float) -> Remedy | 
         return Remedy("Ask whoever set the veto, then lift it.", repair.veto_command)
     match repair.outcome:
         case "blocked-breaker":
-            advice = "Rule out a shared cause, then remove broken nodes one at a time."
+            advice = "Rule out a shared cause, then remove one broken node at a time."
         case "held":
-            advice = "Remove the node by hand, which leaves the hold as it is."
+            advice = "To keep the hold, remove the node by hand."
         case "blocked-capacity":
-            advice = "Give the pool room, or remove the node by hand."
+            advice = "Unless the pool can be given room, remove the node by hand."
         case _:
             return None
     risk, unbounded = room.slot_risk(trace, minutes)
-    advice += " Its pods stop before a replacement exists."
+    advice += " That stops its pods before a replacement exists."
     command = f"kubectl delete node/{repair.node} --wait=false"
     return Remedy(f"{advice} {risk}" if unbounded else advice, command)
 

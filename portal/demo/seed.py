@@ -36,6 +36,7 @@ from portal.demo.clusters import (
     DemoCluster,
 )
 from portal.demo.dumps import dump_of, with_start_times
+from portal.demo.repairs import replay_a_week
 
 # Name, role, teams, and what waits for them.
 ACCOUNTS: tuple[tuple[str, str, list[str], str], ...] = (
@@ -65,17 +66,18 @@ def save_accounts(password: str) -> dict[str, Actor]:
 
 def seed(folder: Path, actors: dict[str, Actor], wait_for: Callable[[Job], None]) -> None:
     url, platform = str(create_repository(REPOSITORY, folder / "gitops.git")), actors["platform"]
-    imports = []
+    imports, dumps = [], {it.name: with_start_times(dump_of(it)) for it in FLEET}
     for described in FLEET:
         cluster = _add(described, url, platform)
-        dump = json.dumps(with_start_times(dump_of(described)), indent=4).encode()
-        (folder / f"{cluster.name}.json").write_bytes(dump)
-        file = ContentFile(dump, name=f"{cluster.name}.json")
+        file = ContentFile(json.dumps(dumps[cluster.name]).encode(), name=f"{cluster.name}.json")
         imports.append(request_import(actor=platform, cluster=cluster, file=file))
     for upload in imports:
         wait_for(upload.job)
+    replay_a_week(cluster_named(DEV.name), dumps[DEV.name])
     # As if it had been read every day since repair went on there.
     Cluster.objects.filter(name=DEV.name).update(repair_live_since=F("read_at") - SOAK)
+    for name, dump in dumps.items():
+        (folder / f"{name}.json").write_text(json.dumps(dump, indent=4))
     _decide_nearly_all(cluster_named(PROD_EU.name), actors)
     _decide_across(actors)
     wait_for(request_export(actor=platform, wave=STAGING.environment).job)

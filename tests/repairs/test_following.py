@@ -209,6 +209,15 @@ def test_an_upload_from_before_the_node_was_launched_does_not_end_it():
     assert log.read(old, 15, is_upload=True).only.removed is None
 
 
+def test_an_upload_that_lacks_the_newest_node_can_show_it_gone():
+    dump = Incident().replaces("vision-gpu-1", "vision-gpu-7", 20).loses_gpu("vision-gpu-7", 100)
+    log = Log().read(dump, 109, is_upload=True)
+    log.read(dump.removes("vision-gpu-7"), 111, is_upload=True).read(dump, 289, is_upload=True)
+    dump.launches("vision-gpu-8", 290).moves_pods(None, "vision-gpu-8")
+    repair = log.read(dump, 291, is_upload=True).only
+    assert repair.outages(at(291)) == {PHOTO_SEARCH: Range(178, 182)}
+
+
 def test_time_alone_starts_a_wait_and_then_changes_nothing():
     snapshot = Incident().loses_gpu("vision-gpu-1", 0).snapshot()
     log = Log().read(snapshot, 2).read(snapshot, 7)

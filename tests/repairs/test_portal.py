@@ -2,12 +2,15 @@ import pytest
 from django.core.files.base import ContentFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+from django.utils.html import escape
 
 from apps.fleet.models import Cluster
 from apps.imports.services import request_import
 from apps.jobs.models import Job
 from apps.notifications.models import Notice
 from apps.repairs.models import LoggedRepair
+from poolwarden.repairlog.model import Between
 from tests.repairs.incidents import Incident, at
 from tests.support.driver import run_job
 from tests.support.dumps import EXCLUSIVE, PHOTO_SEARCH, WAIT
@@ -94,6 +97,15 @@ def test_an_old_dump_does_not_open_an_ended_repair_again(site):
     assert [it.ended_at for it in LoggedRepair.objects.all()] == [at(45)]
 
 
+def test_an_old_dump_narrows_no_range(site):
+    upload(site, Incident().loses_gpu("vision-gpu-1", 0), 5)
+    upload(site, Incident(), 100)
+    [repair] = site.api("auditor").read(REPAIRS)["results"]
+    assert repair["idle_minutes"] == {"low": 5, "high": None}
+    upload(site, Incident().replaces("vision-gpu-1", "vision-gpu-7", 102), 105)
+    assert LoggedRepair.objects.get().repair.removed == Between(at(5), at(105))
+
+
 def test_the_list_is_filtered_and_paged_and_refuses_a_wrong_filter(site):
     dump = Incident().fails("web-1", 0).fails("web-2", 0).fails("search-1", 0)
     upload(site, dump, 5)
@@ -109,3 +121,49 @@ def test_the_list_is_filtered_and_paged_and_refuses_a_wrong_filter(site):
     for wrong in ({"state": "closed"}, {"pol": "web"}, {"pool": "a\0"}):
         assert api.get(f"/api/v1/{REPAIRS}", wrong).status_code == 400
     assert api.get("/api/v1/clusters/none/repairs/").status_code == 404
+
+
+def removals(world, **query):
+    report = world.api("auditor").read("clusters/prod-eu/evidence/", **query)
+    listed = [it for it in report["exceptions"] if it["kind"] == "terminated-without-consent"]
+    return listed, [it for it in report["unknowns"] if "terminate-first" in it]
+
+
+def test_the_evidence_lists_a_terminate_first_without_consent_and_no_other(site):
+    site.approve_everything(search=WAIT)
+    dump = Incident(terminateFirstRepair=True).loses_gpu("vision-gpu-1", 0).fails("search-1", 0)
+    upload(site, dump, 5)
+    earlier = timezone.now().isoformat()
+    upload(site, dump.removes("vision-gpu-1").removes("search-1"), 35)
+    consents = {it.pool: it.repair.consent for it in LoggedRepair.objects.all()}
+    assert consents == {"search": "missing", "vision-gpu": "given"}
+    [listed], unclear = removals(site)
+    assert (listed["subject"], unclear) == ("search", [])
+    assert "search-1 was removed between 21:05 and 21:35 UTC" in listed["detail"]
+    assert (
+        escape(listed["detail"]) in site.browser("auditor").get("/clusters/prod-eu/evidence/").text
+    )
+    assert removals(site, at=earlier) == ([], [])
+
+
+def test_a_removal_in_an_unknown_order_is_neither_an_exception_nor_cleared(site):
+    dump = Incident(terminateFirstRepair=True).loses_gpu("vision-gpu-1", 0)
+    upload(site, dump, 5)
+    upload(site, dump.replaces("vision-gpu-1", "vision-gpu-7", 30), 60)
+    listed, [unclear] = removals(site)
+    assert (listed, unclear[:35]) == ([], "For 1 broken node of vision-gpu, th")
+
+
+def test_another_cluster_under_the_name_ends_its_repairs_as_unknown(site):
+    def cluster(uid):
+        dump = Incident()
+        dump.find("Namespace", "kube-system")["metadata"]["uid"] = uid
+        return dump
+
+    upload(site, cluster("first").loses_gpu("vision-gpu-1", 0), 15)
+    page = site.browser("storefront").get("/clusters/prod-eu/live/").text
+    assert "kubectl delete node/vision-gpu-1 --wait=false" in page
+    upload(site, cluster("second"), 60, replace=True)
+    row = LoggedRepair.objects.get()
+    assert (row.outcome, row.ended_at, row.repair.removed) == ("unknown", at(15), None)
+    assert [it.kind for it in told()] == ["repair-waits", "repair-ended"]

@@ -116,6 +116,21 @@ def test_from_1_16_the_breaker_alert_counts_status_checks_and_a_silent_agent(exp
     expect(series, ("RepairBreakerTripped", WEB), rules=upgraded)
 
 
+def test_a_full_pool_alerts_once_one_node_has_been_broken_for_an_hour(expect):
+    series = nodes("vision-gpu", 3, 1) | nodes("web", 5, 1) | nodes("search", 5, 1)
+    expect(series)
+    expect(series, ("RepairWaitingOnCapacity", f'{GPU}, name="vision-gpu-0"'), at="65m")
+
+
+def test_a_full_pool_is_quiet_while_it_repairs_or_another_alert_names_the_cause(expect):
+    first = condition("vision-gpu", 0, "KernelReady", "False", "1x45 stale")
+    second = condition("vision-gpu", 1, "KernelReady", "False", "_x40 1x80")
+    expect(nodes("vision-gpu", 6) | first | second, at="90m")
+    expect(nodes("vision-gpu", 3, 2), ("RepairBreakerTripped", GPU), at="90m")
+    frozen = nodes("vision-gpu", 3, 1) | budget("vision-gpu", 0)
+    expect(frozen, ("RepairWaitingOnBudget", GPU), at="90m")
+
+
 def test_nodes_outside_karpenter_are_no_pool(expect):
     expect(nodes("", 3, 3))
 

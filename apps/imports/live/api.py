@@ -108,6 +108,11 @@ class BlockedSerializer(Output):
     at = serializers.DateTimeField(allow_null=True)
 
 
+class RemedySerializer(Output):
+    advice = serializers.CharField()
+    command = serializers.CharField()
+
+
 class BrokenNodeSerializer(Output):
     node = serializers.CharField(source="repair.node")
     pool = serializers.CharField(source="repair.pool")
@@ -121,6 +126,7 @@ class BrokenNodeSerializer(Output):
     workloads = strings(source="repair.workloads")
     vetoed = serializers.BooleanField(source="repair.vetoed")
     veto_command = serializers.CharField(source="repair.veto_command", allow_null=True)
+    remedy = RemedySerializer(source="repair.remedy", allow_null=True)
     events = BlockedSerializer(many=True)
 
 

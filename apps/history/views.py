@@ -29,6 +29,7 @@ _ACTIONS = {
     "signoff": "Signatures",
     "refused": "Refusals",
     "import": "Imports",
+    "repair": "Repairs",
     "export": "Exports",
     "pull-request": "Pull requests",
     "connection": "Cluster connections",

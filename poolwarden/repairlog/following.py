@@ -136,7 +136,8 @@ def _opened(read: Read, status: RepairStatus) -> Repair:
 def _see_node(repair: Repair, read: Read) -> Repair:
     if repair.pool not in read.view.pools:
         why = "Its pool is no longer in the cluster."
-        return abandoned(repair, why, at=read.last_whole_at or repair.opened_at)
+        last_seen = read.last_whole_at or repair.opened_at
+        return abandoned(repair, why, at=last_seen) if read.is_whole else repair
     if repair.removed:
         return repair
     node = _node_of(repair, read)

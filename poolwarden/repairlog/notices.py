@@ -19,7 +19,8 @@ from poolwarden.repairlog.wording import (
     describe_idle,
     describe_outages,
 )
-from poolwarden.rules.wording import count, listing
+from poolwarden.rules.repairs import RepairStatus
+from poolwarden.rules.wording import count, listing, short_name
 
 # For this long a notice covers the pool's other nodes, and a relapse is given time to clear.
 QUIET = timedelta(hours=1)
@@ -124,12 +125,11 @@ def _waiting(teams: list[str], repairs: list[Repair], read: Read, cluster: str) 
     cause = status.waits[-1].message
     if len(pools) > 1:
         cause = f"In {first.pool}: {cause}"
-    remedy = status.remedy
-    action = f"{remedy.advice} Against {cluster}, run: {remedy.command}" if remedy else ""
-    costs = [describe_outages(repairs, read.at), describe_idle(repairs, read.at)]
+    outages, idle = describe_outages(repairs, read.at), describe_idle(repairs, read.at)
+    body = _fitted(cause, outages, idle, _action(first, status, cluster))
     verb = "waits" if len(repairs) == 1 else "wait"
     title = f"{_named(repairs, cluster)} {verb} for a person, because of {listing(causes)}"
-    return Notice("repair-waits", teams, title, _fitted([cause, *costs], action), pools)
+    return Notice("repair-waits", teams, title, body, pools)
 
 
 def _ending(teams: list[str], repairs: list[Repair], at: datetime, cluster: str) -> Notice:
@@ -156,9 +156,18 @@ def _named(repairs: list[Repair], cluster: str) -> str:
     return f"{nodes} of {listing(_pools(repairs), most=3)} in {cluster}"
 
 
-def _fitted(sentences: list[str], action: str) -> str:
-    """The action comes last, so that nothing follows its command, and it is never cut."""
-    text, room = " ".join(filter(None, sentences)), _LONGEST_BODY - len(action) - 1
-    if len(text) > room:
-        text = f"{text[: max(0, room - 1)].rpartition(' ')[0]}…"
-    return f"{text} {action}".strip()
+def _action(repair: Repair, status: RepairStatus, cluster: str) -> str:
+    if status.remedy is None:
+        return ""
+    advice = status.remedy.advice
+    stopped = [short_name(it.workload) for it in repair.affected if it.depends_on_node]
+    if stopped and status.outcome != "vetoed":
+        advice += f" It takes {listing(stopped, most=2)} down."
+    return f"{advice} Against {cluster}, run: {status.remedy.command}"
+
+
+def _fitted(cause: str, outages: str, idle: str, action: str) -> str:
+    """The action comes last, so that nothing follows its command. The title has the cause too."""
+    drafts = ((cause, outages, idle), (outages, idle), (idle or outages,), ())
+    bodies = [" ".join(filter(None, (*it, action))) for it in drafts]
+    return next((it for it in bodies if len(it) <= _LONGEST_BODY), action)

@@ -1,7 +1,7 @@
 """A repair in sentences, for the history, notices and pages."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from poolwarden.repairlog.model import Between, Cause, Outcome, Repair
 from poolwarden.rules.forecast.values import Range
@@ -36,7 +36,8 @@ _SERVICES_NAMED = 3
 
 
 def describe_time(when: Between) -> str:
-    first, last = moment(when.earliest), moment(when.latest)
+    times = (it.astimezone(UTC) for it in (when.earliest, when.latest))
+    first, last = (f"{moment(it)} {it.year}" for it in times)
     if first == last:
         return f"at {last}"
     if first[5:] == last[5:]:  # The same day.

@@ -24,6 +24,7 @@ _MINUTE = timedelta(minutes=1)
 def replay_a_week(cluster: Cluster, dump: Object) -> None:
     """Leaves `dump` as the cluster is now, with one node that waits for a person."""
     cluster = locked(cluster)
+    soaking_since = cluster.repair_live_since
     for at in _reads(dump, timezone.now()):
         # The reads in between found nothing new.
         cluster.read_at = cluster.workloads_read_at = at - 5 * _MINUTE
@@ -33,6 +34,7 @@ def replay_a_week(cluster: Cluster, dump: Object) -> None:
         follow_repairs(
             cluster=cluster, at=at, last_read=last_read, is_upload=False, replacing=False
         )
+    Cluster.objects.filter(pk=cluster.pk).update(repair_live_since=soaking_since)
 
 
 def _reads(dump: Object, now: datetime) -> Iterator[datetime]:
@@ -44,6 +46,15 @@ def _reads(dump: Object, now: datetime) -> Iterator[datetime]:
     yield fault + 33 * _MINUTE
     _remove(dump, "web-1", successor="web-3")
     yield fault + 38 * _MINUTE
+
+    fault = now - timedelta(days=4, minutes=50)
+    _report(dump, "search-2", "ContainerRuntimeReady", "False", fault)
+    yield fault + 4 * _MINUTE
+    _remove(dump, "search-2", successor=None)
+    yield fault + 34 * _MINUTE
+    _launch(dump, "search-5", like="search-0", at=fault + 38 * _MINUTE)
+    _move_pods(dump, None, "search-5")
+    yield fault + 39 * _MINUTE
 
     fault = now - timedelta(days=2, minutes=500)
     _report(dump, "search-1", "NetworkingReady", "False", fault)
@@ -75,11 +86,15 @@ def _launch(dump: Object, name: str, *, like: str, at: datetime) -> None:
     dump["items"].append(node)
 
 
-def _remove(dump: Object, name: str, *, successor: str) -> None:
+def _remove(dump: Object, name: str, *, successor: str | None) -> None:
     dump["items"].remove(_node(dump, name))
+    _move_pods(dump, name, successor)
+
+
+def _move_pods(dump: Object, source: str | None, target: str | None) -> None:
     for item in dump["items"]:
-        if item.get("spec", {}).get("nodeName") == name:
-            item["spec"]["nodeName"] = successor
+        if item["kind"] == "Pod" and item["spec"]["nodeName"] == source:
+            item["spec"]["nodeName"] = target
 
 
 def _written(at: datetime) -> str:

@@ -73,13 +73,13 @@ def seed(folder: Path, actors: dict[str, Actor], wait_for: Callable[[Job], None]
         imports.append(request_import(actor=platform, cluster=cluster, file=file))
     for upload in imports:
         wait_for(upload.job)
-    replay_a_week(cluster_named(DEV.name), dumps[DEV.name])
     # As if it had been read every day since repair went on there.
     Cluster.objects.filter(name=DEV.name).update(repair_live_since=F("read_at") - SOAK)
-    for name, dump in dumps.items():
-        (folder / f"{name}.json").write_text(json.dumps(dump, indent=4))
     _decide_nearly_all(cluster_named(PROD_EU.name), actors)
     _decide_across(actors)
+    replay_a_week(cluster_named(DEV.name), dumps[DEV.name])
+    for name, dump in dumps.items():
+        (folder / f"{name}.json").write_text(json.dumps(dump, indent=4))
     wait_for(request_export(actor=platform, wave=STAGING.environment).job)
     refresh_outdated()
 

@@ -257,6 +257,15 @@ def test_a_freeze_and_repair_that_is_off_call_nobody():
     assert log.notices == off.notices == []
 
 
+def test_long_names_cost_a_notice_neither_its_figures_nor_its_command():
+    name = "vision-gpu-" + "7" * 100
+    dump = Incident().replaces("vision-gpu-1", name, -60).loses_gpu(name, 0)
+    [notice] = Log().read(dump, 15).notices
+    assert len(notice.body) <= 500
+    assert "idle for at least 15 minutes" in notice.body
+    assert notice.body.endswith(f"kubectl delete node/{name} --wait=false")
+
+
 def test_a_name_that_is_not_a_nodes_gets_no_command():
     snapshot = Incident().loses_gpu("vision-gpu-1", 0).snapshot()
     names = {"vision-gpu-1": "a; reboot"}

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from django.core.files.base import ContentFile
 from django.db import connection
@@ -11,6 +13,9 @@ from apps.jobs.models import Job
 from apps.notifications.models import Notice
 from apps.repairs.models import LoggedRepair
 from poolwarden.repairlog.model import Between
+from portal.demo.clusters import DEV
+from portal.demo.dumps import dump_of
+from portal.demo.repairs import replay_a_week
 from tests.repairs.incidents import Incident, at
 from tests.support.driver import run_job
 from tests.support.dumps import EXCLUSIVE, PHOTO_SEARCH, WAIT
@@ -60,6 +65,7 @@ def test_two_gpu_nodes_trip_the_breaker_and_their_owners_hear_of_it(site):
 
     _, full, ended = told()
     assert full.title.endswith("because of a full pool")
+    assert "It takes photo-search down." in full.body
     assert "photo-search was down for up to 20 minutes" in ended.body
     assert "1 hour 40 minutes, which cost $20.00" in ended.body
     assert [len(site.events(f"repair.{it}")) for it in ("opened", "waiting", "ended")] == [2, 3, 2]
@@ -167,3 +173,14 @@ def test_another_cluster_under_the_name_ends_its_repairs_as_unknown(site):
     row = LoggedRepair.objects.get()
     assert (row.outcome, row.ended_at, row.repair.removed) == ("unknown", at(15), None)
     assert [it.kind for it in told()] == ["repair-waits", "repair-ended"]
+
+
+def test_the_demos_week_has_three_past_repairs_and_one_that_waits(world):
+    dump = dump_of(DEV)
+    world.add_cluster(DEV.name, json.dumps(dump).encode())
+    replay_a_week(world.named(DEV.name), dump)
+    outcomes = [it.outcome for it in LoggedRepair.objects.exclude(ended_at=None)]
+    assert outcomes == ["recovered", "terminate-first", "replace-first"]
+    assert [it.title for it in told()] == [
+        "search-3 of search in dev-eu waits for a person, because of a veto"
+    ]

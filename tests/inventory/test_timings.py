@@ -52,6 +52,7 @@ def test_every_way_in_gives_the_same_samples():
     (2 * HOUR, {"running": HOUR}),
     (320, {"ContainersReady": 20}),  # A load balancer's readiness gate.
     (40, {"running": 100}),
+    (40, {"restarts": "0"}),
 ])  # fmt: skip
 def test_a_slow_start_is_a_start(seconds, more):
     assert [it.seconds for it in starts(started(WEB, seconds, **more))] == [seconds]
@@ -61,6 +62,7 @@ def test_a_slow_start_is_a_start(seconds, more):
     (0, {}),
     (-5, {}),
     (40, {"restarts": 1}),
+    (40, {"restarts": "1"}),
     (HOUR + 2, {}),  # Its probe failed and recovered.
     (2 * HOUR + 1, {"running": 2 * HOUR}),  # Its node lost the count of restarts.
     (321, {"ContainersReady": 20}),  # Its node stopped answering for a while.

@@ -63,7 +63,7 @@ def start_of(name: str, status: wire.Status, since: Mapping[str, str | None]) ->
             return None
     last_started = scheduled
     for container in (*(status.init_container_statuses or ()), *(status.container_statuses or ())):
-        if container.restart_count:
+        if container.restart_count not in (0, "0", None):
             return None
         running = container.state and container.state.running
         if running and (started := moment(running.started_at)) and started > last_started:

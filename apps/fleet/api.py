@@ -25,6 +25,11 @@ def _optional(max_length: int, **options: Any) -> serializers.CharField:
     )
 
 
+def _names(help_text: str) -> serializers.ListField:
+    child = serializers.CharField(max_length=100)
+    return serializers.ListField(child=child, required=False, allow_null=True, help_text=help_text)
+
+
 class RepositorySerializer(Input):
     url = serializers.CharField(max_length=500)
     branch = _optional(200, help_text="main by default.")
@@ -49,6 +54,8 @@ class RepositorySerializer(Input):
     host_keys = _optional(20_000, help_text="For SSH: the server's keys, as ssh-keyscan prints.")
     signing_key = _optional(20_000, write_only=True, help_text="A private SSH key to sign commits.")
     commit_email = _optional(254, help_text="One that the signing key's account has verified.")
+    reviewers = _names("Asked to review each new pull request: users, or organisation/team.")
+    labels = _names("Put on each new pull request.")
     public_signing_key = serializers.CharField(read_only=True)
     has_token = serializers.BooleanField(read_only=True)
     has_app_key = serializers.BooleanField(read_only=True)

@@ -3,7 +3,13 @@ from typing import Any
 from django import forms
 
 from apps.repositories.models import Repository
-from apps.repositories.services import PATH_FIELDS, PLAIN_FIELDS, SECRET_FIELDS, RepositorySettings
+from apps.repositories.services import (
+    NAME_FIELDS,
+    PATH_FIELDS,
+    PLAIN_FIELDS,
+    SECRET_FIELDS,
+    RepositorySettings,
+)
 
 _KEPT = "It is stored encrypted. Leave it empty to keep it."
 
@@ -53,6 +59,10 @@ class RepositoryForm(forms.Form):
     commit_email = _text(
         "Commit email", "One that the account which holds the key has verified at the forge.", 254
     )
+    reviewers = _text(
+        "Reviewers", "Users, or teams as organisation/team, with commas between.", 2000
+    )
+    labels = _text("Labels", "With commas between. On Gitea they must exist already.", 2000)
     pools_path = _text("NodePools", "A folder, file, overlay or chart.")
     chart_values = _text(
         "The chart’s values files",
@@ -69,6 +79,7 @@ class RepositoryForm(forms.Form):
     ) -> None:
         initial = {name: getattr(stored, name) for name in PLAIN_FIELDS} if stored else {}
         initial["chart_values"] = "\n".join(stored.chart_values) if stored else ""
+        initial |= {name: ", ".join(initial.get(name, ())) for name in NAME_FIELDS}
         super().__init__(data, initial=initial, prefix=prefix or None)
         self.stored = stored
         for name in {*PATH_FIELDS, "chart_values"} - {only_path} if only_path else ():
@@ -106,4 +117,5 @@ class RepositoryForm(forms.Form):
                 secrets[name] = ""
         files = [line.strip() for line in given.get("chart_values", "").splitlines()]
         plain = {name: given[name] for name in PLAIN_FIELDS if name in given}
+        plain |= {name: given[name].split(",") for name in NAME_FIELDS}
         return RepositorySettings(chart_values=files, **plain, **secrets)

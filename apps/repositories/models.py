@@ -32,6 +32,9 @@ class Repository(models.Model):
     encrypted_signing_key = models.BinaryField(null=True)
     public_signing_key = models.TextField(blank=True, default="", db_default="")
     commit_email = models.CharField(max_length=254, blank=True, default="", db_default="")
+    # For each new pull request.
+    reviewers = models.JSONField(default=list, db_default=[], blank=True)
+    labels = models.JSONField(default=list, db_default=[], blank=True)
     connection_test = models.ForeignKey(Job, null=True, on_delete=models.SET_NULL, related_name="+")
     # It belongs to no cluster and has no paths. Clusters that are added from it copy the rest.
     is_for_fleet = models.BooleanField(default=False, db_default=False)

@@ -1,5 +1,5 @@
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from apps.common.addresses import Unresolved, allowed_addresses
@@ -16,8 +16,10 @@ from apps.repositories.validation import (
     parse_remote,
     parse_web_address,
 )
+from poolwarden.rules.wording import quoted
 
 PATH_FIELDS = ("pools_path", "values_path", "workloads_path", "manifests_path")
+NAME_FIELDS = ("reviewers", "labels")
 PLAIN_FIELDS = (
     "url",
     "branch",
@@ -26,6 +28,7 @@ PLAIN_FIELDS = (
     "app_id",
     "host_keys",
     "commit_email",
+    *NAME_FIELDS,
     *PATH_FIELDS,
 )
 SECRET_FIELDS = {
@@ -35,6 +38,7 @@ SECRET_FIELDS = {
     "signing_key": "signing key",
 }
 MAX_CHART_VALUES = 20
+MOST_NAMES = 15  # GitHub asks no more reviewers.
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,8 @@ class RepositorySettings:
     host_keys: str = ""
     signing_key: str | None = field(default=None, repr=False)
     commit_email: str = ""
+    reviewers: Sequence[str] = ()
+    labels: Sequence[str] = ()
 
     @property
     def new_secrets(self) -> list[str]:
@@ -96,6 +102,7 @@ def changed(repository: Repository, given: RepositorySettings) -> Repository:
     _store_app(repository, given, moved=moved)
     _store_ssh(repository, given, wanted=remote.scheme == "ssh")
     _store_signing(repository, given)
+    _store_names(repository, given)
     for name in PATH_FIELDS:
         setattr(repository, name, clean_path(getattr(given, name), name))
     if len(given.chart_values) > MAX_CHART_VALUES:
@@ -167,6 +174,23 @@ def _store_signing(repository: Repository, given: RepositorySettings) -> None:
         repository.public_signing_key = public_key_of(key)
     elif given.signing_key == "":
         repository.encrypted_signing_key, repository.public_signing_key = None, ""
+
+
+def _store_names(repository: Repository, given: RepositorySettings) -> None:
+    reviewers = _names((it.strip().removeprefix("@") for it in given.reviewers), "reviewers")
+    if odd := [it for it in reviewers if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", it)]:
+        raise Refused(f"{quoted(odd[0])} is not a user's name, or organisation/team.", "reviewers")
+    repository.reviewers, repository.labels = reviewers, _names(given.labels, "labels")
+
+
+def _names(given: Iterable[str], field: str) -> list[str]:
+    names = list(dict.fromkeys(filter(None, map(str.strip, given))))
+    if len(names) > MOST_NAMES:
+        raise Refused(f"Name {MOST_NAMES} {field} at most.", field)
+    # GitLab takes a comma for the start of another label.
+    if any("," in it or len(it) > 100 or not it.isprintable() for it in names):
+        raise Refused(f"Each of the {field} is up to 100 characters, with no comma.", field)
+    return names
 
 
 def _check_host(host: str, field: str) -> None:

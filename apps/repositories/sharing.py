@@ -7,6 +7,7 @@ from apps.common.encryption import decrypt
 from apps.common.errors import Refused
 from apps.repositories.models import Repository
 from apps.repositories.services import (
+    NAME_FIELDS,
     PATH_FIELDS,
     PLAIN_FIELDS,
     SECRET_FIELDS,
@@ -45,7 +46,10 @@ def completed(given: RepositorySettings) -> RepositorySettings:
         return given
     connected = Repository.objects.filter(is_for_fleet=True, url=given.url)
     source = connected.filter(branch=given.branch or "main").first()
-    return with_access_of(source, given) if source else given
+    if source is None:
+        return given
+    own: dict[str, Any] = {name: it for name in NAME_FIELDS if (it := getattr(given, name))}
+    return replace(with_access_of(source, given), **own)
 
 
 def _secret(repository: Repository, name: str) -> str:

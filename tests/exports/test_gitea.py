@@ -46,6 +46,18 @@ def pools_in(remote):
     return [yaml.safe_load(files[it]) for it in files if it.startswith("prod-eu/nodepools/")]
 
 
+def test_labels_reach_the_pull_request_and_unknown_names_are_reported(world, hosted):
+    hosted.server.call("POST", f"{hosted.api}/labels", name="node repair", color="#00aabb")
+    world.connect(url=hosted.url, forge="gitea", reviewers=["gone"], labels=["node repair", "typo"])
+    world.approve("web", dumps.ONE)
+
+    number = exported(world).pushed[0].number
+    assert [it["name"] for it in hosted.pull(number)["labels"]] == ["node repair"]
+    [comment] = hosted.comments(number)
+    assert "no label named typo" in comment
+    assert "could not add all of the reviewers" in comment
+
+
 def test_each_merged_stage_is_accepted_under_strict_validation(world, hosted, kube):  # noqa: F811
     world.upload(Dump().with_karpenter("1.14.1").without("CustomResourceDefinition"))
     web = world.approve_everything()["web"]

@@ -117,6 +117,8 @@ def tell_forge(pull: PullRequest, target: Target, actor: Actor) -> None:
         body = f"{wording.warning(pull.warned_lapses)}\n\n---\n\n{body}"
     if pull.number is None:
         forge_pull = forge.open(pull.branch, target.repository.branch, title, body)
+        # Before its number is saved, so that the try after a crash does this too.
+        _add_reviewers_and_labels(pull, forge, forge_pull.number, target)
         with transaction.atomic():
             lock_all(pull.clusters.all())
             stored = PullRequest.objects.get(pk=pull.pk)
@@ -141,6 +143,19 @@ def tell_forge(pull: PullRequest, target: Target, actor: Actor) -> None:
             pull.drafted_by_poolwarden = False
         pull.is_described = True
         pull.save()
+
+
+def _add_reviewers_and_labels(pull: PullRequest, forge: Forge, number: int, target: Target) -> None:
+    """A failure is only a comment: the pull request is open now, and must be followed."""
+    for what, add, names in (
+        ("labels", forge.add_labels, target.repository.labels),
+        ("reviewers", forge.request_reviews, target.repository.reviewers),
+    ):
+        try:
+            if names:
+                add(number, names)
+        except (Refused, TryLater) as failure:
+            say(pull, wording.not_added(what, str(failure)))
 
 
 def _block(pull: PullRequest, forge: Forge, number: int) -> None:

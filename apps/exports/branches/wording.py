@@ -78,6 +78,10 @@ def do_not_merge(reasons: Sequence[str], obstacle: str) -> str:
     return f"{warning(reasons)}\n\nPoolwarden could not take the change out. {text(obstacle)}"
 
 
+def not_added(what: str, reason: str) -> str:
+    return f"Poolwarden could not add all of the {what} in its settings. {text(reason)}"
+
+
 def _inert(line: str) -> str:
     """Forges act on `[skip ci]`, `closes #1`, `@name` and addresses in a commit's message."""
     live = r"(?i)[\[\]#@!]|:(?=/)|(?<=\bGH)-(?=\d+(?![\w-]))"

@@ -202,6 +202,7 @@ PAGES = [
             "repositories/",
             REPOSITORY,
             f"{REPOSITORY}settings/",
+            f"{REPOSITORY}disconnect/",
             "dumps/",
             "dumps/<int:pk>/",
             "waves/<str:wave>/exports/",

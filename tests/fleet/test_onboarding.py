@@ -4,18 +4,21 @@ import pytest
 from django.core.files.base import ContentFile
 
 import apps.repositories.tasks  # noqa: F401  Registers the kinds of job.
+from apps.common import submissions
 from apps.common.encryption import encrypt
 from apps.dashboard.archiving import archive_cluster
 from apps.fleet.models import Cluster
-from apps.fleet.services.clusters import create_cluster
+from apps.fleet.services.clusters import create_cluster, update_cluster
 from apps.repositories.models import Discovery, Repository
 from apps.repositories.services import RepositorySettings
 from tests.imports.test_batches import finished
 from tests.support.driver import World, run_job
 from tests.support.estate import dump_tool
+from tests.support.forms import OpenForm
 from tests.support.git import Remote
 
 URL = "https://listed.test/team/gitops.git"
+MANIFESTS = "repository__manifests_path"
 POOL = "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata: {name: web}\nspec: {template: {}}\n"
 
 
@@ -59,7 +62,7 @@ def test_the_sample_estate_is_set_up_in_three_actions(db, shared, tmp_path):
     Cluster.objects.all().delete()
     api = world.api("platform")
     path = connect(api, Remote(estate / "repository", tmp_path / "estate.git"))
-    assert api.send(f"{path}clusters/").status_code == 201
+    assert api.send(f"{path}clusters/", prometheus_operator=True).status_code == 201
 
     def named(*stages):
         return [f"{it}-{region}" for it in stages for region in ("apse2", "euw1", "use1")]
@@ -72,7 +75,7 @@ def test_the_sample_estate_is_set_up_in_three_actions(db, shared, tmp_path):
     for cluster in Cluster.objects.all():
         name, stored = cluster.name, cluster.repository
         assert cluster.is_production == name.startswith(("prod", "edge"))
-        assert stored.pools_path == f"k8s/nodepools/overlays/{name}"
+        assert stored.pools_path == stored.manifests_path == f"k8s/nodepools/overlays/{name}"
         assert stored.values_path == f"infra/live/{name.replace('-', '/')}/karpenter/terragrunt.hcl"
         assert stored.workloads_path == f"k8s/clusters/{name}"
 
@@ -177,6 +180,64 @@ def test_a_repository_is_connected_once_and_can_be_forgotten(api, remote):
     assert not Repository.objects.exists()
 
 
+def test_a_repository_is_disconnected_from_its_page_once_no_cluster_uses_it(
+    bare_world, api, remote
+):
+    path, actor = connect(api, remote), bare_world.actors["platform"]
+    browser, address = bare_world.browser("platform"), f"/{path}disconnect/"
+    for page in ("/repositories/", f"/{path}", f"/{path}settings/"):
+        assert f'href="{address}"' in browser.get(page).text
+        assert address not in bare_world.browser("auditor").get(page).text
+    earlier_tab = OpenForm(browser, address, having=submissions.FIELD)
+
+    api.send(f"{path}clusters/", clusters=[{"name": "dev-1"}])
+    refused = earlier_tab.send()
+    assert refused.status_code == 409
+    assert 'href="/clusters/dev-1/settings/"' in refused.text
+    assert "Disconnect the repository" not in refused.text
+    assert Repository.objects.count() == 2
+
+    update_cluster(actor=actor, cluster=Cluster.objects.get(name="dev-1"), repository=None)
+    form = OpenForm(browser, address, having=submissions.FIELD)
+    assert [form.send().url for _click in range(2)] == ["/repositories/"] * 2
+    assert not Repository.objects.exists()
+    assert len(bare_world.events("repository.disconnected")) == 1
+    assert browser.get(address).status_code == 404
+
+
+def test_disconnecting_says_that_archived_clusters_keep_their_credentials(bare_world, api, remote):
+    path, browser = connect(api, remote), bare_world.browser("platform")
+    api.send(f"{path}clusters/", clusters=[{"name": "dev-1"}])
+    archive_cluster(actor=bare_world.actors["platform"], cluster=Cluster.objects.get(name="dev-1"))
+    assert "keep their copy of the credentials: dev-1" in browser.get(f"/{path}disconnect/").text
+    assert browser.post(f"/{path}disconnect/").status_code == 302
+    assert tokens() == {"dev-1": "first"}
+    refused = api.delete(f"/api/v1/repositories/{Repository.objects.get().pk}/")
+    assert (refused.status_code, "Only archived clusters" in refused.text) == (409, True)
+
+
+def test_alert_rules_get_a_clusters_own_folder_only_where_it_runs_the_operator(api, remote):
+    path = connect(api, remote)
+    given = [{"name": "staging-1"}, {"name": "prod-1", "manifests_path": "typed"}]
+    api.send(f"{path}clusters/", clusters=[{"name": "dev-1"}])
+    api.send(f"{path}clusters/", clusters=given, prometheus_operator=True)
+    assert dict(Cluster.objects.exclude(repository=None).values_list("name", MANIFESTS)) == {
+        "dev-1": "",
+        "staging-1": "clusters/staging-1/pools",
+        "prod-1": "typed",
+    }
+
+
+def test_a_folder_that_two_clusters_deploy_is_neither_ones_own(api, tmp_path):
+    (tmp_path / "files/pools").mkdir(parents=True)
+    (tmp_path / "files/pools/web.yaml").write_text(POOL)
+    for name in ("dev-1", "prod-1"):
+        values = tmp_path / f"files/karpenter-values-{name}.yaml"
+        values.write_text(f"settings: {{clusterName: {name}}}\n")
+    found = api.read(connect(api, Remote(tmp_path / "files", tmp_path / "fleet.git")))["found"]
+    assert [(it["pools_path"], it["own_folder"]) for it in found] == [("pools", "")] * 2
+
+
 def test_the_page_adds_the_ticked_clusters_and_keeps_what_was_typed(bare_world, remote):
     browser = bare_world.browser("platform")
     page = browser.post("/repositories/", {"url": str(remote.path)}).url
@@ -186,14 +247,22 @@ def test_the_page_adds_the_ticked_clusters_and_keeps_what_was_typed(bare_world, 
     fields = (field for form in (rows.management_form, *rows) for field in form)
     typed = {it.html_name: it.value() for it in fields if it.value() not in (None, False)}
     del typed["clusters-1-add"]
+    typed["prometheus_operator"] = "on"
 
     refused = browser.post(page, typed | {"clusters-2-name": "prod one"})
     assert refused.status_code == 400
     assert 'value="prod one"' in refused.text
+    assert 'name="prometheus_operator" checked' in refused.text
     assert "Use letters and digits" in refused.context["formset"][2].errors["name"][0]
     assert browser.post(page, typed | {"clusters-2-name": "main"}).url == "/dumps/"
     assert list(tokens()) == ["dev-1", "main"]
+    assert Cluster.objects.get(name="main").repository.manifests_path == "clusters/prod-1/pools"
     assert "1 new cluster found" in browser.get(page).text
 
     browser.post(f"{page}settings/", {"url": str(remote.path), "token": "typed"})
+    OpenForm(browser, f"{page}settings/", having="labels").send(labels="node repair, infra,")
+    assert Cluster.objects.get(name="main").repository.labels == ["node repair", "infra"]
+    OpenForm(browser, "/clusters/main/settings/", having="labels").send(reviewers="org/platform")
+    stored = Cluster.objects.get(name="main").repository
+    assert (stored.labels, stored.reviewers) == (["node repair", "infra"], ["org/platform"])
     assert tokens() == {"dev-1": "typed", "main": "typed"}

@@ -50,6 +50,7 @@ class SuggestionSerializer(Output):
     values_path = serializers.CharField(source="found.values_path")
     workloads_path = serializers.CharField(source="found.workloads_path")
     manifests_path = serializers.CharField(source="found.manifests_path")
+    own_folder = serializers.CharField(help_text="One that it alone deploys, or empty.")
     pools = strings(source="found.pools")
     karpenter = serializers.CharField(source="found.version", allow_null=True)
     doubts = strings(source="found.doubts")
@@ -85,6 +86,9 @@ class ChosenClusterSerializer(Input):
 class ChosenClustersSerializer(Input):
     clusters = ChosenClusterSerializer(
         many=True, required=False, help_text="By default, each new one with a name and NodePools."
+    )
+    prometheus_operator = serializers.BooleanField(
+        required=False, help_text="They run it, so an empty manifests_path becomes own_folder."
     )
 
 

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from apps.fleet.waves.selectors import all_waves, default_wave
 from apps.repositories.models import Discovery, Repository
 from apps.repositories.services import PATH_FIELDS
 from apps.repositories.sharing import same_access
+from poolwarden.rules.wording import listing
+from poolwarden.sources.files import folders_above
 from poolwarden.sources.found_clusters import (
     DEV,
     PRODUCTION,
@@ -37,6 +40,9 @@ class Suggestion:
     environment: str
     wave: str
     added_as: str | None
+    # For new manifests, if a person confirms it: without the Prometheus Operator's CRDs, alert
+    # rules would stop the folder's sync.
+    own_folder: str
 
     @property
     def is_ready(self) -> bool:
@@ -64,6 +70,18 @@ class ConnectedRepository:
     def clusters(self) -> list[str]:
         return _names(self.uses)
 
+    @property
+    def archived_clusters(self) -> list[str]:
+        return sorted({it.cluster.name for it in self.uses if it.cluster.archived_at})
+
+    @property
+    def obstacle_to_disconnecting(self) -> str | None:
+        if self.clusters:
+            return f"It is used by {listing(self.clusters, most=8)}."
+        if not self.settings.is_for_fleet:
+            return "Only archived clusters use it, and they keep their settings."
+        return None
+
     @cached_property
     def sharing(self) -> list[Use]:
         return [it for it in self.uses if same_access(it.repository, self.settings)]
@@ -85,12 +103,14 @@ class ConnectedRepository:
         taken = {name.lower(): name for name in Cluster.objects.values_list("name", flat=True)}
         by_paths = {_paths(it.repository): it.cluster.name for it in self.uses}
         suggestions = []
-        for found in clusters_in(self.search.found):
+        clusters = clusters_in(self.search.found)
+        applied = {it.path for it in self.search.found.manifests}
+        for found, own in zip(clusters, _own_folders(clusters, applied), strict=True):
             # It may have been added under another name.
             same_paths = by_paths.get(_paths(found)) if found.pools_path else None
             added_as = taken.get(found.name.lower()) or same_paths
             wave = _suggested_wave(found.tier, waves)
-            suggestions.append(Suggestion(found, _environment(found.tier), wave, added_as))
+            suggestions.append(Suggestion(found, _environment(found.tier), wave, added_as, own))
         return suggestions
 
 
@@ -129,6 +149,18 @@ def _grouped(rows: QuerySet[Repository]) -> list[ConnectedRepository]:
         if row.pk in holders:
             group.uses.append(Use(*holders[row.pk], row))
     return list(groups.values())
+
+
+def _own_folders(clusters: list[FoundCluster], applied: set[str]) -> list[str]:
+    """For each, a folder that is applied, and that no other cluster's paths hold."""
+    paths = [(it.pools_path, it.workloads_path) for it in clusters]
+    users = Counter(path for own in paths for path in set(own) if path)
+
+    def is_own(folder: str, own: tuple[str, str]) -> bool:
+        around = {folder, *folders_above(folder)}
+        return folder in applied and all(users[it] == (it in own) for it in around)
+
+    return [next((it for it in own if is_own(it, own)), "") for own in paths]
 
 
 def _names(uses: list[Use]) -> list[str]:

@@ -105,22 +105,25 @@ def search_repository(*, actor: Actor, pk: int) -> ConnectedRepository:
 def disconnect_repository(*, actor: Actor, pk: int) -> None:
     with _changing(actor, "disconnect a repository"):
         connected = repository_numbered(pk)
-        if connected.clusters:
-            raise Conflict(f"It is used by {', '.join(connected.clusters)}.")
+        if obstacle := connected.obstacle_to_disconnecting:
+            raise Conflict(obstacle)
         settings = connected.settings
-        if not settings.is_for_fleet:
-            raise Conflict("Only archived clusters use it, and they keep their settings.")
         summary, before = f"Disconnected {settings.name}.", repositories.described(settings)
         settings.delete()
         audit.record("repository.disconnected", summary, actor=actor, before=before)
 
 
 def add_clusters(
-    *, actor: Actor, pk: int, clusters: Sequence[Mapping[str, Any]] | None = None
+    *,
+    actor: Actor,
+    pk: int,
+    clusters: Sequence[Mapping[str, Any]] | None = None,
+    prometheus_operator: bool = False,
 ) -> list[Cluster]:
     """All or none. What an entry leaves out is as the search suggests for that name.
 
     Without `clusters`, it adds each that was found with a name and pools, and is not here yet.
+    With `prometheus_operator`, one with no path for new manifests gets its own folder.
     """
     with _changing(actor, "add clusters"):
         connected = repository_numbered(pk)
@@ -130,6 +133,8 @@ def add_clusters(
         if not 0 < len(clusters) <= MOST_ADDED:
             raise Refused(f"Choose between 1 and {MOST_ADDED} clusters.", "clusters")
         entries = [_filled(it, found.get(it["name"])) for it in clusters]
+        if prometheus_operator:
+            entries = [_with_own_folder(it, connected.suggestions) for it in entries]
         _add_waves(actor, {it["wave"] for it in entries})
         return [_add(actor, connected.settings, at, it) for at, it in enumerate(entries)]
 
@@ -157,6 +162,14 @@ def _filled(given: Mapping[str, Any], suggestion: Suggestion | None) -> dict[str
         if given.get(name, suggested[name]) != suggested[name]:
             suggested[dependent] = empty
     return suggested | dict(given)
+
+
+def _with_own_folder(entry: dict[str, Any], suggestions: list[Suggestion]) -> dict[str, Any]:
+    """By its paths, since a person may have changed its name or any of them."""
+    folders = {it.own_folder for it in suggestions}
+    paths = (entry.get("pools_path"), entry.get("workloads_path"))
+    own = next((it for it in paths if it and it in folders), "")
+    return entry | {"manifests_path": entry.get("manifests_path") or own}
 
 
 def _add_waves(actor: Actor, wanted: set[str]) -> None:

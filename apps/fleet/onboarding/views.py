@@ -5,7 +5,7 @@ from django.views.decorators.http import require_POST
 
 from apps.accounts.actors import actor_of
 from apps.common.edits import FormEdit
-from apps.common.errors import NotAllowed, Refused
+from apps.common.errors import Conflict, NotAllowed, Refused
 from apps.common.pages import in_words, refusals_on, status_of
 from apps.fleet.onboarding import services
 from apps.fleet.onboarding.forms import AccessForm, ClusterRow, cluster_rows
@@ -29,12 +29,14 @@ def repositories(request: HttpRequest) -> HttpResponse:
 def repository(request: HttpRequest, pk: int) -> HttpResponse:
     connected = repository_numbered(pk)
     rows = cluster_rows(request.POST or None, connected)
-    refusal = None
+    has_operator, refusal = "prometheus_operator" in request.POST, None
     if rows.is_valid():
         chosen = [it for it in rows if it.cleaned_data.get("add")]
         try:
             entries = [it.entry() for it in chosen]
-            added = services.add_clusters(actor=actor_of(request), pk=pk, clusters=entries)
+            added = services.add_clusters(
+                actor=actor_of(request), pk=pk, clusters=entries, prometheus_operator=has_operator
+            )
         except NotAllowed:
             raise
         except Refused as error:
@@ -44,6 +46,7 @@ def repository(request: HttpRequest, pk: int) -> HttpResponse:
             messages.success(request, f"Added {count(len(added), 'cluster')}. Now import them.")
             return redirect("batches")
     found = {(it.found.pools_path, it.found.name): it.found for it in connected.suggestions}
+    new = [it for it in connected.suggestions if not it.added_as]
     test = connected.settings.connection_test
     context = {
         "connected": connected,
@@ -52,7 +55,11 @@ def repository(request: HttpRequest, pk: int) -> HttpResponse:
         "is_testing": test and not test.ended,
         "formset": rows,
         "rows": [(it, found.get((it["pools_path"].value(), it["name"].value()))) for it in rows],
-        "new": sum(not it.added_as for it in connected.suggestions),
+        "new": len(new),
+        "own_folders": [
+            it.own_folder for it in new if it.own_folder and not it.found.manifests_path
+        ],
+        "has_operator": has_operator,
         "refusal": refusal,
     }
     status = 400 if rows.is_bound else 200
@@ -94,8 +101,15 @@ def search(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(services.search_repository(actor=actor_of(request), pk=pk).get_absolute_url())
 
 
-@require_POST
 def disconnect(request: HttpRequest, pk: int) -> HttpResponse:
-    services.disconnect_repository(actor=actor_of(request), pk=pk)
-    messages.success(request, "The repository is disconnected, and its credentials are deleted.")
-    return redirect("repositories")
+    status = 200
+    if request.method == "POST":
+        try:
+            services.disconnect_repository(actor=actor_of(request), pk=pk)
+        except Conflict as refusal:  # The page says why.
+            status = refusal.status
+        else:
+            messages.success(request, "The repository is disconnected.")
+            return redirect("repositories")
+    context = {"connected": repository_numbered(pk)}
+    return render(request, "onboarding/disconnect.html", context, status=status)

@@ -150,7 +150,7 @@ class ClusterExports(generics.ListAPIView[Export]):
 
     def get_queryset(self) -> QuerySet[Export]:
         found = selectors.exports_of(cluster_named(self.kwargs["cluster"]))
-        return found.defer("stored_outcomes").prefetch_related("pull_requests")
+        return found.prefetch_related("pull_requests")
 
     @extend_schema(
         request=NewExportSerializer, responses={202: ExportSerializer, **errors(403, 409)}
@@ -173,7 +173,7 @@ class WaveExports(generics.ListAPIView[Export]):
 
     def get_queryset(self) -> QuerySet[Export]:
         found = selectors.exports_of_wave(wave_named(self.kwargs["wave"]).name)
-        return found.defer("stored_outcomes").prefetch_related("pull_requests")
+        return found.prefetch_related("pull_requests")
 
     @extend_schema(
         request=NewExportSerializer, responses={202: ExportSerializer, **errors(403, 409)}

@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from poolwarden.sources.changes import GENERATED_MARK
+
 REPOSITORY_HEADING = "# Repository "
+_MARK = GENERATED_MARK.decode() + ". "
 _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
@@ -24,6 +27,11 @@ class FileDiff:
     @property
     def is_record(self) -> bool:
         return self.path.startswith(".poolwarden/")
+
+    @property
+    def is_generated(self) -> bool:
+        """A file that is written whole, such as the alert rules, would bury the edits."""
+        return self.is_record or any(it.text.startswith(_MARK) for it in self.lines[:1])
 
     @property
     def added(self) -> int:

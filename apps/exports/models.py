@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +39,8 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True):
 
     shares: dict[int, Share] = {}  # By cluster.
     affects: tuple[str, ...] = ()
+    # By cluster with no share: the stage and subject of each change that a shared file brings it.
+    taken_along: dict[str, tuple[tuple[int, str], ...]] = {}
     left_out: dict[str, str] = {}  # A wave's other clusters, and why.
     digests: dict[str, str] = {}  # Of each changed file, apart from the records' signatures.
     title: str = ""
@@ -155,6 +158,8 @@ class Export(models.Model):
     due_mark = models.CharField(max_length=64, blank=True, default="", db_default="")
 
     stored_outcomes = models.JSONField(default=list)
+    # By status, so that a list of a large wave's exports need not read every outcome.
+    stored_counts = models.JSONField(null=True)
     left_out = models.JSONField(default=list)  # Sentences on what it could not hold.
     clusters_left_out = models.JSONField(default=dict)  # Each with the reason.
     affects = models.JSONField(default=list)  # The clusters that a changed file feeds.
@@ -189,6 +194,12 @@ class Export(models.Model):
     @cached_property
     def outcomes(self) -> list[ClusterOutcome]:
         return msgspec.convert(self.stored_outcomes, list[ClusterOutcome])
+
+    @property
+    def counts(self) -> Counter[str]:
+        if self.stored_counts is None:  # An earlier release kept none.
+            return Counter(outcome.status for outcome in self.outcomes)
+        return Counter(self.stored_counts)
 
     @property
     def included(self) -> list[ClusterOutcome]:

@@ -63,11 +63,8 @@ def in_git(cluster: Cluster, decisions: list[Decision]) -> InGit:
     pushed: dict[StepKey, Pushed] = {}
     for pull in pull_requests_affecting(cluster):
         share, place = pull.contents.share_of(cluster), Pushed(str(pull), tuple(pull.warnings))
-        if cluster.pk not in pull.contents.shares:
-            # Stage 1 is made once, in the shared file, for every cluster that the file feeds.
-            for outcome in pull.contents.outcomes:
-                if outcome.stage == stages.SCOPE_FREEZES.number:
-                    pushed.setdefault((outcome.stage, outcome.subject), place)
+        for step in pull.contents.taken_along.get(cluster.name, ()):
+            pushed.setdefault(step, place)
         for outcome in share.outcomes:
             if _is_current(outcome, current, share.decisions):
                 pushed[outcome.stage, outcome.subject] = place

@@ -7,14 +7,16 @@ from apps.fleet.models import Cluster
 from apps.reviews.models import Decision
 from apps.reviews.selectors import in_force
 
+_LARGE = ("diff", "bundle", "stored_outcomes")
+
 
 def exports_of(cluster: Cluster) -> QuerySet[Export]:
     """Its own, and those of its wave."""
-    return cluster.exports.select_related("job", "cluster").defer("diff", "bundle")
+    return cluster.exports.select_related("job", "cluster").defer(*_LARGE)
 
 
 def exports_of_wave(wave: str) -> QuerySet[Export]:
-    return Export.objects.filter(wave=wave).select_related("job").defer("diff", "bundle")
+    return Export.objects.filter(wave=wave).select_related("job").defer(*_LARGE)
 
 
 def open_pull_requests(cluster: Cluster) -> list[PullRequest]:

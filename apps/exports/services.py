@@ -1,4 +1,5 @@
 import time
+from collections import Counter
 from collections.abc import Callable
 
 import msgspec
@@ -190,7 +191,8 @@ def _check(branch: Branch, draft: Draft) -> None:
 
 def _finish(job: Job, export: Export, draft: Draft) -> None:
     export.stored_outcomes = msgspec.to_builtins(draft.outcomes)
-    export.left_out += dict.fromkeys(line for it in draft.members for line in it.plan.left_out)
+    export.stored_counts = Counter(it.status for it in export.outcomes)
+    export.left_out += draft.omissions
     export.clusters_left_out, export.affects = draft.left_out, draft.affects
     export.diff, export.bundle = draft.diff, draft.signed_bundle()
     actor, group = _actor_of(export), draft.group

@@ -17,6 +17,8 @@ from apps.fleet.selectors import cluster_named
 from apps.fleet.waves.selectors import all_waves, clusters_in, wave_named
 from poolwarden.rollout.steps import PROOFS
 
+FILES_ON_A_PAGE = 50
+
 _EXPORTS = Export.objects.select_related("job", "cluster__repository")
 
 
@@ -74,6 +76,7 @@ def export_detail(request: HttpRequest, pk: int) -> HttpResponse:
     open_pulls = (
         pull_requests.open_with(group.clusters).exclude(commit="") if export.preview else []
     )
+    files = split_diff(rebuilt.diff.encode() if rebuilt else bytes(export.diff))
     targets = list(targets_of_group(group).values())
     context = {
         "export": export,
@@ -92,7 +95,8 @@ def export_detail(request: HttpRequest, pk: int) -> HttpResponse:
         and not all(it.archived_at for it in group.clusters),
         "has_forge": any(it.repository.forge != it.repository.Forge.NONE for it in targets),
         "cluster": export.cluster,
-        "files": split_diff(rebuilt.diff.encode() if rebuilt else bytes(export.diff)),
+        "files": files,
+        "page": Paginator(files, FILES_ON_A_PAGE).get_page(request.GET.get("page")),
         "proofs": PROOFS,
         "targets": targets,
         "proved": sorted({it.subject for it in included if it.kind == "pool"}),

@@ -55,10 +55,11 @@ def alert_steps(
 
 
 def alerts_left_out(cluster: str, new_files: NewFiles) -> Iterator[str]:
-    if (name := _file_name(cluster)) in new_files.bundled:
+    if _file_name(cluster) in new_files.bundled:
         yield (
-            "The alert rules were left out, because no path for new manifests is set. Set one in "
-            f"the cluster's settings, or apply {name} from the bundle."
+            "The alert rules were left out, and are in the bundle. If the cluster runs the "
+            "Prometheus Operator, set New manifests (`manifests_path`) in its settings to a folder "
+            "that it alone deploys, such as its overlay."
         )
 
 

@@ -21,7 +21,7 @@ ACTIONS = {
     "merge": "Merge the open pull requests.",
     "by-hand": "Make the changes that Poolwarden cannot.",
     "apply": "Apply the base branch to the cluster, then read the cluster again.",
-    "import": "Import the cluster.",
+    "import": "Make the first import.",
     "decide": "Propose the decisions that are missing.",
     "sign": "Collect the signatures.",
     "read": "Read the cluster again: only a recent read of it shows what is live.",

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.dashboard.models import RolloutStatus
 from apps.dashboard.rollout.status import refresh_outdated
+from apps.exports.progress import rollout_of
 from apps.fleet import selectors
 from apps.fleet.models import Cluster
 from apps.fleet.services.clusters import create_cluster
@@ -15,9 +16,9 @@ from poolwarden.rollout.next_action import NextAction, leading_action
 from tests.exports.helpers import exported, sweep, withdraw
 from tests.exports.test_progress import apply_main
 from tests.exports.test_shared_files import twin_of
-from tests.exports.test_waves import WAVE, export_wave
+from tests.exports.test_waves import WAVE, export_wave, sibling_of
 from tests.support.driver import BRANCH
-from tests.support.dumps import ONE, WAIT, Dump
+from tests.support.dumps import MAILER, ONE, WAIT, Dump
 
 CLUSTER = "/clusters/prod-eu/"
 
@@ -132,6 +133,21 @@ def test_a_wave_points_to_the_pull_request_that_scopes_its_shared_freeze(world):
     world.remote.merge(WAVE)
     sweep()
     assert later_wave() == ("apply", "To apply", None)
+
+
+def test_a_pull_request_does_not_scope_the_freeze_of_another_pool_with_the_same_name(world):
+    us = sibling_of(world, "prod-us", workloads_path="prod-eu/apps")
+    Cluster.objects.filter(name="prod-us").update(wave="non-production")
+    for each in (world, us):
+        each.approve("web", ONE)
+        each.approve(MAILER, {"protection": "add-replica"})
+
+    export = export_wave(world)
+    assert export.affects == ["prod-eu", "prod-us"]  # Through the workload, and not the pool.
+    assert set(rollout_of(us.cluster).git.pushed) == {(1, MAILER)}
+    refresh_outdated()
+    found = section(world, "non-production")
+    assert found.rows[0].progress.cells[0].label == "To export"
 
 
 def test_repair_that_was_decided_off_is_not_green(world):

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from django.utils import timezone
 
-from apps.exports import services
+from apps.exports import services, views
 from apps.exports.branches import publishing
 from apps.exports.models import Export, PullRequest, Watch
 from apps.exports.selectors import open_pull_requests
@@ -62,6 +62,36 @@ def us(world):
     us = sibling_of(world, "prod-us")
     world.web, us.web = (it.approve("web", dumps.ONE) for it in (world, us))
     return us
+
+
+def test_a_wave_says_once_what_to_set_for_alert_rules(world, us):
+    export = export_wave(world)
+    [said] = export.left_out
+    assert said.startswith("prod-eu and prod-us: The alert rules were left out")
+    assert "`manifests_path`" in said
+    assert export.pushed[0].contents.description.count("manifests_path") == 1
+
+
+def test_a_diff_folds_the_files_that_are_written_whole(world):
+    world.connect(url=str(world.remote.path), manifests_path="prod-eu/extra")
+    world.approve("web", dumps.ONE)
+    page = world.browser("auditor").get(export_wave(world, preview=True).get_absolute_url())
+    assert {it.path: it.is_generated for it in page.context["files"] if not it.is_record} == {
+        "prod-eu/extra/node-repair-alerts-prod-eu.yaml": True,
+        WEB: False,
+    }
+
+
+def test_a_long_diff_has_pages_and_a_list_counts_its_changes(world, us, monkeypatch):
+    monkeypatch.setattr(views, "FILES_ON_A_PAGE", 1)
+    browser, export = world.browser("auditor"), export_wave(world, preview=True)
+    first, second = (browser.get(f"{export.get_absolute_url()}?page={it}").text for it in (1, 2))
+    assert [WEB in first, US_WEB in first, WEB in second, US_WEB in second] == [1, 0, 0, 1]
+
+    counts = f"{len(export.included)} changed, {len(export.waiting)} waiting"
+    assert counts in browser.get(export.list_url).text
+    Export.objects.update(stored_counts=None)  # As an earlier release left it.
+    assert counts in browser.get(export.list_url).text
 
 
 def test_one_branch_holds_each_ready_cluster_and_names_the_rest(world, us):
@@ -149,6 +179,27 @@ def test_a_persons_commit_is_kept_and_the_pull_request_is_held_back(world, forge
     assert world.remote.read(WAVE, "notes.txt") == b"Mine."
     assert PullRequest.objects.get().drafted_by_poolwarden
     assert notices("pull-request") == [f"{str(pull).capitalize()} must not be merged"]
+
+
+def test_a_new_pull_request_gets_its_reviewers_and_labels_once(world, forge):
+    names = {"reviewers": ["@maintainer"], "labels": ["node repair"]}
+    world.connect(url=forge.clone_url, forge=forge.forge, **names)
+    for pool in ("web", "builds"):
+        world.approve(pool, dumps.ONE)
+        export_wave(world)
+    [pull] = forge.pulls.values()
+    assert (pull["reviewers"], pull["labels"]) == (["maintainer"], ["node repair"])
+
+
+@on_one_forge
+def test_a_reviewer_whom_the_forge_refuses_does_not_stop_the_export(world, forge):
+    world.connect(url=forge.clone_url, forge=forge.forge, reviewers=["gone"], labels=["repair"])
+    world.approve("web", dumps.ONE)
+    [pull] = export_wave(world).pushed
+    at_forge = forge.pulls[pull.number]
+    assert at_forge["labels"] == ["repair"]
+    [comment] = at_forge["comments"]
+    assert "could not add all of the reviewers" in comment
 
 
 def test_a_rebuild_that_dies_after_its_push_is_adopted(world, us, monkeypatch):

@@ -92,6 +92,7 @@ class Branch:
         return Contents(
             shares=draft.shares_in(self.key),
             affects=draft.affected[self.key],
+            taken_along={name: tuple(sorted(it)) for name, it in proposed.taken_along.items()},
             left_out=draft.left_out,
             digests={path: digest_of(content) for path, content in changes.changed.items()},
             diff=changes.diff.decode(errors="replace").replace("\0", "\ufffd"),

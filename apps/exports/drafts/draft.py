@@ -1,5 +1,6 @@
 """What an export would commit, for each cluster and to each repository."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from msgspec.structs import asdict
@@ -17,6 +18,7 @@ from poolwarden.rollout.handover.bundle import bundle_files, wave_bundle_files, 
 from poolwarden.rollout.handover.commits import RepositoryChanges, signature_path
 from poolwarden.rollout.plan import Plan
 from poolwarden.rollout.steps import StepOutcome
+from poolwarden.rules.wording import listing
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,17 @@ class Draft:
     @property
     def affects(self) -> list[str]:
         return sorted({name for names in self.affected.values() for name in names})
+
+    @property
+    def omissions(self) -> list[str]:
+        """What its plans could not hold. A wave says each once, and names the clusters."""
+        clusters = defaultdict(list)
+        for member in self.members:
+            for line in member.plan.left_out:
+                clusters[line].append(member.cluster.name)
+        if not self.group.wave:
+            return list(clusters)
+        return [f"{listing(names, most=8)}: {line}" for line, names in clusters.items()]
 
     @property
     def diff(self) -> bytes:

@@ -217,8 +217,11 @@ def _notes(plan: Plan) -> Iterator[str]:
     for it in plan.outcomes:
         if it.status == "included" or (it.status == "in-place" and it.kind != "cluster"):
             yield from (f"- {text(it.subject)}: {text(note)}" for note in it.notes)
-    for name in plan.bundled:
-        yield f"- {text(name)} is in the export's bundle alone, since `manifests_path` is not set."
+    if plan.bundled:
+        yield (
+            "- New files, such as the alert rules, are in the export's bundle alone, since "
+            "`manifests_path` is not set."
+        )
     if plan.reboot_policy:
         yield f"- {REBOOT_ADVICE}\n\n{indented(plan.reboot_policy.decode(), 'json', 2)}\n"
 

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.scale import crowd, importing, timing
+from benchmarks.scale.clusters import FULL_SIZE
 from benchmarks.scale.results import Result
 from benchmarks.scale.site import Site
 from tests.scale.pages import PAGES
@@ -20,7 +21,10 @@ from tests.support.postgres import Postgres
 from tests.support.redis import running_redis
 
 PARTS = ("pages", "import", "crowd")
-COUNTED = ("fleet_cluster", "fleet_pool", "fleet_workload", "reviews_decision", "audit_event")
+COUNTED = (
+    *("fleet_cluster", "fleet_pool", "fleet_workload", "reviews_decision", "reviews_proposal"),
+    *("exports_pullrequest", "dashboard_rolloutstatus", "audit_event"),
+)
 
 
 def run(options: argparse.Namespace, stack: ExitStack) -> Iterator[Result]:
@@ -32,7 +36,8 @@ def run(options: argparse.Namespace, stack: ExitStack) -> Iterator[Result]:
     postgres.start()
     stack.callback(postgres.stop)
     redis = stack.enter_context(running_redis())
-    full, tenth = (Site(size, folder, postgres, redis.new_database()) for size in ("full", "tenth"))
+    full = Site("full", options.clusters, folder, postgres, redis.new_database())
+    tenth = Site("tenth", max(2, options.clusters // 10), folder, postgres, redis.new_database())
     with ThreadPoolExecutor() as threads:
         list(threads.map(Site.prepare, (full, tenth)))
     for site in (full, tenth):
@@ -55,7 +60,12 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--matching", default="", help="only pages whose address holds this")
     parser.add_argument("--samples", type=int, default=200, help="of each page (default 200)")
+    parser.add_argument(
+        "--clusters", type=int, default=FULL_SIZE, help="fewer, to try the benchmark itself"
+    )
     options = parser.parse_args()
+    if options.clusters < 4 or options.samples < 2:
+        parser.error("it needs at least 4 clusters and 2 samples")
     if missing := [it for it in ("initdb", "postgres", "redis-server") if not shutil.which(it)]:
         parser.error(f"not on PATH: {', '.join(missing)}")
     with ExitStack() as stack:

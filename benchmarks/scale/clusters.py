@@ -12,7 +12,11 @@ from benchmarks.objects import App, Factory, Object
 NODES_PER_POOL = 8
 TEAMS_PER_CLUSTER = 10
 PEOPLE_PER_TEAM = 5
+CLUSTERS_PER_REPOSITORY = 10
+FULL_SIZE = 200  # Clusters.
 CAPACITY_TEAM = "capacity"
+WAVES = DEV, STAGING, PRODUCTION = ("dev", "staging", "production")
+_WAVE_IN_TURN = (PRODUCTION, DEV, STAGING, PRODUCTION, PRODUCTION)
 _REPLICAS = (1, 3, 2, 6, 3)
 
 
@@ -25,12 +29,19 @@ class Size:
     pools: int = 25  # In each cluster.
     workloads_per_pool: int = 10
 
+    @classmethod
+    def of(cls, clusters: int) -> "Size":
+        return cls(clusters, events=5000 * clusters)
+
+    @property
+    def repositories(self) -> list[range]:
+        """The numbers of each one's clusters."""
+        numbers, step = range(self.clusters), CLUSTERS_PER_REPOSITORY
+        return [numbers[first : first + step] for first in numbers[::step]]
+
     @property
     def teams(self) -> list[str]:
         return [f"team-{number:03}" for number in range(self.clusters)]
-
-
-SIZES = {"full": Size(clusters=200, events=1_000_000), "tenth": Size(clusters=20, events=100_000)}
 
 
 def is_reserved(pool: int) -> bool:
@@ -40,7 +51,8 @@ def is_reserved(pool: int) -> bool:
 class Described:
     def __init__(self, number: int, size: Size) -> None:
         self.name, self.size = f"cluster-{number:03}", size
-        self.environment = "non-production" if number % 4 == 3 else "production"
+        self.wave = _WAVE_IN_TURN[number % len(_WAVE_IN_TURN)]
+        self.environment = "production" if self.wave == PRODUCTION else "non-production"
         self.teams = [size.teams[(number + it) % size.clusters] for it in range(TEAMS_PER_CLUSTER)]
         self._make = Factory(random.Random(number))
         self.pools = [self._pool(it) for it in range(size.pools)]

@@ -18,12 +18,15 @@ import apps.repositories.tasks
 import apps.reviews.tasks  # noqa: F401  These register the kinds of job.
 from apps.accounts.actors import OPERATOR, Actor
 from apps.accounts.services import save_user
+from apps.dashboard.rollout.status import refresh_status
 from apps.exports.models import Export
 from apps.exports.services import request_export
 from apps.fleet.models import Cluster
 from apps.fleet.services.clusters import create_cluster
 from apps.fleet.services.ownership import Assignment, assign_owners
 from apps.fleet.services.paths import request_discovery
+from apps.fleet.waves.selectors import clusters_in
+from apps.fleet.waves.services import WaveSettings, set_waves
 from apps.imports.batches.services import upload_dumps
 from apps.imports.live.connections import LONGEST_MINUTES, connect
 from apps.imports.models import Import
@@ -32,12 +35,21 @@ from apps.jobs import services as jobs
 from apps.jobs.models import Job
 from apps.notifications.models import Channel
 from apps.repositories.services import RepositorySettings
-from apps.reviews.models import Decision, Proposal
+from apps.reviews.models import Decision
 from apps.reviews.selectors import approvals_of, today
+from apps.reviews.services.across import propose_across
 from apps.reviews.services.proposals import open_revision
-from apps.reviews.services.signatures import give_verdict
+from apps.reviews.services.signatures import give_verdict, sign
 from apps.reviews.services.summaries import deciding
-from benchmarks.scale.clusters import CAPACITY_TEAM, PEOPLE_PER_TEAM, Described, Size, is_reserved
+from benchmarks.scale.clusters import (
+    CAPACITY_TEAM,
+    PEOPLE_PER_TEAM,
+    PRODUCTION,
+    WAVES,
+    Described,
+    Size,
+    is_reserved,
+)
 from poolwarden.decisions.refusals import check_terms
 from poolwarden.decisions.terms import parse_terms
 from portal.demo.seed import create_repository
@@ -45,7 +57,6 @@ from portal.demo.seed import create_repository
 # The first decisions are this old, so some are about to expire.
 AGE = timedelta(days=300)
 EARLIER_JOBS = 30
-PROPOSED_TOGETHER = 2  # Clusters. A proposal's pages work out a forecast for each.
 _WHY = "A broken node has waited out the weekend twice, and the freeze was never meant for that."
 
 _Row = TypeVar("_Row", Import, Export)
@@ -71,6 +82,7 @@ class Company:
 
     @_earlier_by(AGE)
     def hire(self) -> None:
+        set_waves(actor=OPERATOR, waves=[WaveSettings(it) for it in WAVES])
         for team in ("platform", CAPACITY_TEAM, *self.size.teams):
             role = "platform" if team == "platform" else "member"
             users = (
@@ -85,49 +97,89 @@ class Company:
     def platform(self) -> Actor:
         return self.people["platform"][0]
 
-    def found(self, number: int) -> None:
-        """Adds a cluster, imports it and approves most of it, as of AGE ago."""
-        described = Described(number, self.size)
+    def found(self, numbers: range) -> None:
+        """Adds one repository's clusters, imports them and approves most, as of AGE ago."""
+        clusters = [Described(it, self.size) for it in numbers]
         with tempfile.TemporaryDirectory() as files:
-            described.write_files(Path(files))
-            url = str(create_repository(Path(files), self.folder / f"{described.name}.git"))
-        with _earlier_by(AGE):
-            cluster = create_cluster(
-                actor=self.platform,
-                name=described.name,
-                environment=described.environment,
-                repository=RepositorySettings(
-                    url=url, pools_path="nodepools", values_path="values.yaml"
-                ),
-            )
-            self.upload(cluster, described)
-            moved = [Assignment("namespace", team, team) for team in described.teams[:3]]
-            assign_owners(actor=self.platform, cluster=cluster, assignments=moved)
-            self._decide(cluster, _first_proposals(described), signatures=None)
+            for described in clusters:
+                described.write_files(Path(files, described.name))
+            url = str(create_repository(Path(files), self.folder / f"{clusters[0].name}.git"))
+        for described in clusters:
+            self._add(described, url)
 
-    def bring_up_to_date(self, number: int) -> None:
-        """Imports a cluster again, revises some of it, and exports it."""
-        described = Described(number, self.size)
+    @_earlier_by(AGE)
+    def _add(self, described: Described, url: str) -> None:
+        name = described.name
+        cluster = create_cluster(
+            actor=self.platform,
+            name=name,
+            environment=described.environment,
+            wave=described.wave,
+            repository=RepositorySettings(
+                url=url, pools_path=f"{name}/nodepools", values_path=f"{name}/values.yaml"
+            ),
+        )
+        self.upload(cluster, described)
+        moved = [Assignment("namespace", team, team) for team in described.teams[:3]]
+        assign_owners(actor=self.platform, cluster=cluster, assignments=moved)
+        self._decide(cluster, _first_proposals(described), signatures=None)
+
+    def bring_up_to_date(self, numbers: range) -> None:
+        """Imports one repository's clusters again, and revises some of their decisions."""
+        clusters = [self._revise(Described(it, self.size)) for it in numbers]
+        self._propose_together(clusters)
+        if numbers[0] == 0:
+            dump = ContentFile(Described(0, self.size).dump(), name=f"{clusters[0].name}.json")
+            _finish(upload_dumps(actor=self.platform, files=[dump]).job)
+            _finish(clusters[0].imports.latest("pk").job)
+        for cluster in clusters:
+            if cluster.wave == PRODUCTION:
+                self._export(cluster=cluster)
+            connect(
+                actor=self.platform, cluster=cluster, kind="push", every_minutes=LONGEST_MINUTES
+            )
+        _finish(request_discovery(actor=self.platform, cluster=clusters[0]).job)
+
+    def export_wave(self, wave: str) -> None:
+        """Production's clusters are exported one by one, so that both ways are measured."""
+        if wave != PRODUCTION and clusters_in(wave).exists():
+            self._export(wave=wave)
+
+    def _revise(self, described: Described) -> Cluster:
         cluster = Cluster.objects.get(name=described.name)
         _repeat(self.upload(cluster, described))
-        pools = range(self.size.pools)
-        self._decide(cluster, [_for_pool(it, "2") for it in pools if it % 10 == 2], signatures=None)
-        self._decide(cluster, [_for_pool(it, "2") for it in pools if it % 10 == 0], signatures=1)
-        self._decide(cluster, [_for_pool(it, "2") for it in pools if it % 5 == 1], signatures=0)
-        if number < PROPOSED_TOGETHER:
-            proposal = Proposal.objects.first() or Proposal.objects.create()
-            cluster.decisions.filter(subject="pool-0", state="in-review").update(proposal=proposal)
-        cluster.refresh_from_db()
-        export = request_export(actor=self.platform, cluster=cluster)
+        for pools, signatures in ((slice(2, None, 10), None), (slice(10, None, 10), 1)):
+            revisions = [_for_pool(it, "2") for it in range(self.size.pools)[pools]]
+            self._decide(cluster, revisions, signatures=signatures)
+        unsigned = [_for_pool(it, "2") for it in range(1, self.size.pools, 5)]
+        self._decide(cluster, unsigned, signatures=0)
+        return Cluster.objects.get(name=described.name)
+
+    def _propose_together(self, clusters: list[Cluster]) -> None:
+        """One revision of a reserved pool for them all, which its first owner has signed."""
+        kind, subject, choices, facts = _for_pool(0, "2")
+        proposed = propose_across(
+            actor=self.platform,
+            kind=kind,
+            subject=subject,
+            clusters=clusters,
+            choices=choices,
+            facts=facts,
+            facts_by_cluster={},
+            rationale=_WHY,
+        )
+        for decision in proposed.decisions:
+            team = decision.seats.all()[0].team
+            signer = self.people[team][0]
+            sign(actor=signer, decision=decision, digest=decision.digest, verdict="approve")
+
+    def _export(self, *, cluster: Cluster | None = None, wave: str = "") -> None:
+        export = request_export(actor=self.platform, cluster=cluster, wave=wave)
         _finish(export.job)
         export.refresh_from_db()
-        _repeat(export, preview=True, branch="", diff=b"", bundle=None)
-        if number == 0:
-            dump = ContentFile(described.dump(), name=f"{cluster.name}.json")
-            _finish(upload_dumps(actor=self.platform, files=[dump]).job)
-            _finish(cluster.imports.latest("pk").job)
-        _finish(request_discovery(actor=self.platform, cluster=cluster).job)
-        connect(actor=self.platform, cluster=cluster, kind="push", every_minutes=LONGEST_MINUTES)
+        clusters = list(export.clusters.all())
+        for copy in _repeat(export, preview=True, branch="", diff=b"", bundle=None):
+            copy.clusters.add(*clusters)
 
     def upload(self, cluster: Cluster, described: Described) -> Import:
         file = ContentFile(described.dump(), name=f"{cluster.name}.json")
@@ -183,17 +235,20 @@ def _finish(job: Job) -> None:
         raise RuntimeError(f"{job} did not succeed: {job.error or job.step}")
 
 
-def _repeat(row: _Row, **changes: object) -> None:
+def _repeat(row: _Row, **changes: object) -> list[_Row]:
     """Copies of a finished import or export, so that its list is a full page long."""
     kind = type(row)
     job = Job.objects.values("kind", "state", "created_at", "ended_at").get(pk=row.job_id)
     values = {it.attname: getattr(row, it.attname) for it in kind._meta.concrete_fields} | changes
     made = Job.objects.bulk_create(Job(**job) for _ in range(EARLIER_JOBS))
-    kind.objects.bulk_create(kind(**values | {"id": None, "job_id": it.pk}) for it in made)
+    return kind.objects.bulk_create(kind(**values | {"id": None, "job_id": it.pk}) for it in made)
 
 
 def finish_waiting_jobs() -> None:
+    """And what the scheduler's sweep would have done."""
     waiting = Job.objects.filter(state=Job.State.QUEUED)
     waiting.update(not_before=timezone.now())
     for job in waiting.order_by("pk"):
         _finish(job)
+    for cluster in Cluster.objects.all():
+        refresh_status(cluster)

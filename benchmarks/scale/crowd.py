@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median, quantiles
 from typing import NamedTuple
 
+from benchmarks.scale.clusters import FULL_SIZE
 from benchmarks.scale.results import Result
 from benchmarks.scale.site import Browser, Site
 from tests.scale.pages import Page
@@ -28,7 +29,8 @@ class Request(NamedTuple):
 
 def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
     open_to_all = [it for it in pages if it.for_all]
-    people = list(site.visitors["signers"])[:PEOPLE]
+    wanted = PEOPLE * site.clusters // FULL_SIZE
+    people = list(site.visitors["signers"])[:wanted]
     stored = ("reviews_signoff", "audit_event WHERE action = 'signoff.approved'")
     before = [site.count(rows) for rows in stored]
     with site.running("web", "worker", "beat"), ThreadPoolExecutor(len(people)) as threads:
@@ -53,7 +55,7 @@ def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
     )
     print(f"Seconds of CPU: {spent}. {backlog}.")
     print(*sorted(set(errors))[:20], sep="\n", end="")
-    if len(people) < PEOPLE or not signed:
+    if len(people) < wanted or not signed:
         sys.exit("The seeded company has too few people with something to sign.")
     yield Result("Errors in the crowd", len(errors), 0)
     yield Result("Its longest wait, in seconds", max(seconds), MOST_SECONDS_BEHIND)
@@ -63,7 +65,7 @@ def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
 def _visit(site: Site, person: str, pages: Sequence[Page], start: float) -> list[Request]:
     chance, browser, requests = random.Random(person), Browser(site), []
     waiting, offset = list(site.visitors["signers"][person]), chance.randrange(SIGNS_EVERY)
-    for second in range(SECONDS):
+    for second in range(max(SIGNS_EVERY, SECONDS * site.clusters // FULL_SIZE)):
         time.sleep(max(0, start + second - time.monotonic()))
         signs = bool(waiting) and second % SIGNS_EVERY == offset
         try:

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import httpx
 
-from benchmarks.scale.clusters import SIZES, Described
+from benchmarks.scale.clusters import FULL_SIZE, Described, Size
 from benchmarks.scale.results import Result
 from benchmarks.scale.site import ROOT, Browser, Site
 from tests.support.running import finished
@@ -25,7 +25,8 @@ _ADDED = """pg_sequences, generate_series(1, last_value)
 
 def measure(site: Site) -> Iterator[Result]:
     dump = site.folder / "large.json"
-    sizes = ("--nodes", str(NODES), "--pods", str(PODS))
+    nodes, pods = (it * site.clusters // FULL_SIZE for it in (NODES, PODS))
+    sizes = ("--nodes", str(nodes), "--pods", str(pods))
     subprocess.run(
         [sys.executable, "-m", "benchmarks.generate", *sizes, dump], check=True, cwd=ROOT
     )
@@ -39,7 +40,7 @@ def measure(site: Site) -> Iterator[Result]:
         before = _megabytes(server, "VmRSS")
         result = _send(api, "clusters/large/imports/", file)
         growth = _megabytes(server, "VmHWM") - before
-    if result["nodes"] != NODES:
+    if result["nodes"] != nodes:
         sys.exit(f"The large import gave {result}")
     megabytes = dump.stat().st_size / 1e6
     dump.unlink()
@@ -50,7 +51,7 @@ def measure(site: Site) -> Iterator[Result]:
 
 def _unchanged(site: Site, api: httpx.Client) -> Iterator[Result]:
     """A push is a sync that needs no API server."""
-    cluster = Described(0, SIZES[site.size])
+    cluster = Described(0, Size.of(site.clusters))
     path, dump = f"clusters/{cluster.name}", cluster.dump() + _NO_AUTOSCALERS
     token = api.put(f"{path}/connection/", json={"kind": "push"}).json()["push_token"]
     for _ in ("first", "unchanged"):

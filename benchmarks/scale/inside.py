@@ -6,7 +6,7 @@ from pathlib import Path
 
 import django
 
-from benchmarks.scale.clusters import SIZES
+from benchmarks.scale.clusters import Size
 
 
 def main(step: str, *arguments: str) -> None:
@@ -16,7 +16,7 @@ def main(step: str, *arguments: str) -> None:
     if step == "seed":
         from benchmarks.scale.seed import seed
 
-        seed(SIZES[arguments[0]], Path(arguments[1]))
+        seed(Size.of(int(arguments[0])), Path(arguments[1]))
     else:
         from benchmarks.scale.visitors import describe
 

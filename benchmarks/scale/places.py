@@ -6,10 +6,12 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit.models import Event
+from apps.exports.models import Export
 from apps.fleet.models import Cluster
 from apps.imports.models import Batch
 from apps.repositories.models import Discovery
-from apps.reviews.models import Decision, Proposal
+from apps.reviews.models import Decision
+from benchmarks.scale.clusters import DEV
 from benchmarks.scale.company import AGE
 
 
@@ -20,17 +22,20 @@ def places_in(cluster: Cluster) -> dict[str, object]:
     team = decision.seats.filter(signoff=None).values_list("team", flat=True)[0]
     member = User.objects.filter(teams__name=team)[0]
     workload = cluster.decisions.filter(kind=Decision.Kind.WORKLOAD).earliest("pk").subject
+    location = cluster.repository.location
+    exports = Export.objects.filter(preview=False)
     return {
         "cluster": cluster.name,
-        "wave": cluster.wave,
+        "wave": DEV,
         "pool": decision.subject,
         "workload": workload,
         "decision": decision.pk,
-        "proposal": Proposal.objects.get().pk,
+        "proposal": decision.proposal_id,
         "event": Event.objects.get(decision=decision.pk, action="decision.proposed").pk,
         "import": cluster.imports.latest("pk").pk,
-        "export": cluster.exports.filter(preview=False).latest("pk").pk,
-        "discovery": Discovery.objects.filter(repository=cluster.repository).latest("pk").pk,
+        "export": exports.filter(cluster__repository__location=location).latest("pk").pk,
+        "wave_export": exports.get(wave=DEV).pk,
+        "discovery": Discovery.objects.filter(repository__location=location).latest("pk").pk,
         "repository": cluster.repository_id,
         "batch": Batch.objects.latest("pk").pk,
         "platform": "platform.0",

@@ -32,8 +32,11 @@ class Answer(NamedTuple):
 
 
 class Site:
-    def __init__(self, size: str, folder: Path, postgres: Postgres, redis_url: str) -> None:
-        self.size, self.folder, self.port = size, folder / size, free_port(0)
+    def __init__(
+        self, size: str, clusters: int, folder: Path, postgres: Postgres, redis_url: str
+    ) -> None:
+        self.size, self.clusters = size, clusters
+        self.folder, self.port = folder / size, free_port(0)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._postgres = postgres
         self.folder.mkdir(exist_ok=True)
@@ -53,15 +56,19 @@ class Site:
         """Seeds unless an earlier run has. Each run then works on a copy of what was seeded."""
         repositories, kept = self.folder / "repositories", self.folder / "repositories-seed"
         shutil.rmtree(repositories, ignore_errors=True)
-        if not (seeded := self.folder / "seeded").exists():
+        seeded = self.folder / "seeded"
+        if not (seeded.exists() and seeded.read_text() == str(self.clusters)):
+            seeded.unlink(missing_ok=True)
             print(f"Seeding the {self.size} database", flush=True)
             url = self._replace_database(f"{self.size}_seed")
             self._python("-m", "portal", "migrate", DATABASE_URL=url)
-            seeding = ("benchmarks.scale.inside", "seed", self.size, str(repositories))
-            self._python("-m", *seeding, DATABASE_URL=url)
+            seeding = ("benchmarks.scale.inside", "seed", str(self.clusters), str(repositories))
+            hurried = "-c synchronous_commit=off -c maintenance_work_mem=256MB"
+            report = self._python("-m", *seeding, DATABASE_URL=url, PGOPTIONS=hurried)
+            print(report.decode(), end="", flush=True)
             shutil.rmtree(kept, ignore_errors=True)
             repositories.rename(kept)
-            seeded.touch()
+            seeded.write_text(str(self.clusters))
         shutil.copytree(kept, repositories)
         self._replace_database(self.size, copy_of=f"{self.size}_seed")
         self._python("-m", "portal", "migrate")

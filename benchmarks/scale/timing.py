@@ -14,6 +14,7 @@ from tests.scale.pages import FIRST_OF_HISTORY, LAST_OF_HISTORY, OVERVIEW, Page
 
 EMPTY = Page("/empty/", queries=0)
 WARM_UP = 3
+FLEET_EVERY = 10  # Turns. Such a page can take seconds.
 AGAINST_EMPTY, AGAINST_TENTH, LAST_AGAINST_FIRST = 25, 2, 1.5
 
 _Times = dict[tuple[str, Page], list[float]]
@@ -28,7 +29,7 @@ def measure(full: Site, tenth: Site, pages: Sequence[Page], samples: int) -> Ite
     growth = {page: p95["full", page] / p95["tenth", page] for page in (EMPTY, *pages)}
     print(f"\n{'ms':64}{'median':>8}{'p95':>8}{'× empty':>9}{'× tenth':>9}")
     for page in sorted(growth, key=lambda it: p95["full", it]):
-        own, note = p95["full", page], "  search" if page.kind == "search" else ""
+        own, note = p95["full", page], "" if page.kind == "page" else f"  {page.kind}"
         figures = f"{median(times['full', page]):8.1f}{own:8.1f}{own / empty:9.1f}"
         print(f"{page.label:64}{figures}{growth[page]:9.2f}{note}")
     first, label = quantiles(first_visits, n=20)[-1], f"{OVERVIEW.label}, its first visit"
@@ -59,6 +60,8 @@ def _sample(sites: Sequence[Site], pages: Sequence[Page], samples: int) -> _Time
     for turn in range(-WARM_UP, samples):
         chance.shuffle(visits)
         for site, browser, page in visits:
+            if page.kind == "fleet" and turn > 0 and turn % FLEET_EVERY and turn < samples - 1:
+                continue
             milliseconds = _time(browser, page, chance.choice(site.visitors["places"]))
             if turn >= 0:
                 times[site.size, page].append(milliseconds)

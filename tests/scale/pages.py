@@ -7,10 +7,12 @@ class Page(NamedTuple):
     address: str  # Filled in by benchmarks.scale.places.
     queries: int
     viewer: str = "platform"  # Or "member": someone whose signature the cluster waits for.
-    # A search may take longer as there is more to search. A download is not timed.
+    # A "search" may take longer as there is more to search, and a "fleet" page as it has more
+    # clusters to show in full. A "download" is not timed.
     kind: str = "page"
     for_all: bool = True  # Whether any member may open it.
-    per_cluster: int = 0  # More queries, on a page that drafts a revision for each.
+    per_cluster: int = 0  # More queries, on a page that works out a forecast for each.
+    shows: str = ""  # Proof that the seeded company gives it something to do.
 
     @property
     def label(self):
@@ -22,9 +24,9 @@ PAGES = [
     Page("/", 19),
     Page("/", 14, "member"),
     Page("/?page=2", 14, "member"),
-    Page("/sign/", 6),
+    Page("/sign/", 6, shows="Sign the selected"),
     Page("/sign/", 6, "member"),
-    Page("/clusters/", 7),
+    Page("/clusters/", 7, shows="To merge"),
     Page("/clusters/?page=2", 7),
     Page("/clusters/?wave=production", 7),
     Page("/clusters/?progress=archived", 4),
@@ -40,19 +42,20 @@ PAGES = [
     Page(CLUSTER + "/workloads/{workload}/", 14),
     Page(CLUSTER + "/workloads/{workload}/propose/", 13, for_all=False),
     Page("/decisions/{decision}/", 22, "member"),
-    Page("/proposals/{proposal}/", 21, "member"),
+    Page("/proposals/{proposal}/", 5, "member", per_cluster=8, shows="Sign for the ticked"),
     Page("/propose/", 9),
-    Page("/propose/recommended/", 4, kind="search", per_cluster=7),
-    Page("/propose/cluster/", 5, kind="search", for_all=False, per_cluster=8),
-    Page("/propose/pools/{pool}/", 5, kind="search", for_all=False, per_cluster=8),
+    Page("/propose/recommended/", 4, kind="fleet", per_cluster=7, shows="pool-4"),
+    Page("/propose/cluster/", 5, kind="fleet", for_all=False, per_cluster=8),
+    Page("/propose/pools/{pool}/", 5, kind="fleet", for_all=False, per_cluster=8),
     Page("/propose/workloads/{workload}/", 13, for_all=False),
     Page(CLUSTER + "/owners/", 9),
     Page(CLUSTER + "/owners/owners.csv", 8, kind="download"),
     Page("/owner-rules/", 5),
-    Page("/waves/", 5),
+    Page("/waves/", 5, shows="staging"),
     Page("/repositories/", 4),
-    Page("/repositories/{repository}/", 9),
+    Page("/repositories/{repository}/", 9, shows="cluster-001"),
     Page("/repositories/{repository}/settings/", 8),
+    Page("/repositories/{repository}/disconnect/", 5),
     Page("/dumps/", 4),
     Page("/dumps/{batch}/", 5),
     Page(CLUSTER + "/settings/", 7),
@@ -65,8 +68,9 @@ PAGES = [
     Page(CLUSTER + "/connect/token/", 6, for_all=False),
     Page(CLUSTER + "/exports/", 8),
     Page(CLUSTER + "/manual-steps/", 4),
-    Page("/waves/{wave}/exports/", 6),
+    Page("/waves/{wave}/exports/", 7, shows="poolwarden/waves/dev"),
     Page("/exports/{export}/", 5),
+    Page("/exports/{wave_export}/", 6, kind="fleet", shows="diff-added"),
     Page("/exports/{export}/bundle/", 3, kind="download"),
     Page(CLUSTER + "/as-of/", 5),
     Page(CLUSTER + "/evidence/", 24),
@@ -94,7 +98,7 @@ PAGES = [
     Page("/accounts/login/", 2),
     Page("/account/", 4),
     Page("/account/password/", 3),
-    Page("/teams/", 8),
+    Page("/teams/", 8, shows="team-001"),
     Page("/teams/?team={team}", 15),
     Page("/people/", 5),
     Page("/people/add/", 3, for_all=False),
@@ -135,7 +139,7 @@ PAGES = [
     Page(API + CLUSTER + "/connection/", 4),
     Page(API + CLUSTER + "/delivery/", 7),
     Page(API + CLUSTER + "/exports/", 6),
-    Page(API + "/waves/{wave}/exports/", 4),
+    Page(API + "/waves/{wave}/exports/", 6),
     Page(API + "/exports/{export}/", 4),
     Page(API + "/exports/{export}/bundle/", 4, kind="download"),
     Page(API + CLUSTER + "/as-of/", 4),

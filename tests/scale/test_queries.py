@@ -12,7 +12,7 @@ from django.urls import get_resolver, resolve
 from apps.accounts.models import User
 from apps.fleet import selectors
 from apps.fleet.models import Cluster
-from benchmarks.scale.clusters import Size
+from benchmarks.scale.clusters import WAVES, Size
 from benchmarks.scale.company import Company, finish_waiting_jobs
 from benchmarks.scale.places import places_in
 from tests.scale.pages import PAGES
@@ -27,8 +27,10 @@ def build(size, folder):
     company = Company(size, folder)
     company.hire()
     for step in (company.found, company.bring_up_to_date):
-        for number in range(size.clusters):
-            step(number)
+        for numbers in size.repositories:
+            step(numbers)
+    for wave in WAVES:
+        company.export_wave(wave)
     finish_waiting_jobs()
     # Autovacuum cannot see this transaction's rows, and PostgreSQL would plan for empty tables.
     with connection.cursor() as cursor:
@@ -36,21 +38,23 @@ def build(size, folder):
     return places_in(Cluster.objects.first())
 
 
-def queries_of(address, person):
+def queries_of(page, places):
+    address, person = page.address.format_map(places), places[page.viewer]
     client = Client()
     client.force_login(User.objects.get(username=person), "apps.accounts.authentication.Accounts")
     selectors.cached_views.clear()
     with CaptureQueriesContext(connection) as made:
         response = client.get(address)
-        response.getvalue()
+        body = response.getvalue()
     assert response.status_code == 200, address
+    assert page.shows.encode() in body, address
     return len(made)
 
 
 @pytest.mark.parametrize("size", SIZES)
 def test_each_page_makes_its_pinned_number_of_queries(db, tmp_path, size):
     places = build(SIZES[size], tmp_path)
-    found = {it: queries_of(it.address.format_map(places), places[it.viewer]) for it in PAGES}
+    found = {it: queries_of(it, places) for it in PAGES}
     pinned = {it: it.queries + it.per_cluster * SIZES[size].clusters for it in PAGES}
     assert {page.label: made for page, made in found.items() if made != pinned[page]} == {}
 

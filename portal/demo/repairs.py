@@ -68,9 +68,8 @@ def _reads(dump: Object, now: datetime) -> Iterator[datetime]:
 
 
 def _node(dump: Object, name: str) -> Object:
-    return next(
-        it for it in dump["items"] if (it["kind"], it["metadata"]["name"]) == ("Node", name)
-    )
+    nodes: list[Object] = [it for it in dump["items"] if it["kind"] == "Node"]
+    return next(it for it in nodes if it["metadata"]["name"] == name)
 
 
 def _report(dump: Object, node: str, kind: str, status: str, at: datetime) -> None:

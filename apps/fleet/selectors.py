@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from cachetools import LRUCache
 from django.conf import settings
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from apps.common.errors import Archived, Conflict, NotFound
 from apps.fleet.models import AppliedOwnerRules, Cluster, ReservationUse, Snapshot
@@ -118,12 +118,16 @@ def context_of(cluster: Cluster) -> ClusterContext:
 
 
 def has_soaked() -> bool:
+    return soaked_clusters().exists()
+
+
+def soaked_clusters() -> QuerySet[Cluster]:
     # Only the time that reads have covered counts, not the time since the last one.
     return Cluster.objects.filter(
         archived_at=None,
         environment=Cluster.Environment.NON_PRODUCTION,
         repair_live_since__lte=F("read_at") - SOAK,
-    ).exists()
+    )
 
 
 def reservation_users(cluster: Cluster) -> dict[str, tuple[str, ...]]:

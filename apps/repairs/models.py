@@ -4,10 +4,30 @@ import msgspec
 from django.db import models
 
 from apps.fleet.models import Cluster
-from poolwarden.repairlog.model import Repair
+from poolwarden.repairlog import verdicts
+from poolwarden.repairlog.model import NEEDS_A_PERSON, Repair
 
 
-class LoggedRepair(models.Model):
+class Figures(models.Model):
+    """What a year's record sums. Verdict and ranges are empty until the repair ends.
+
+    Outages are in minutes. A low end with no high end has no bound.
+    """
+
+    outcome = models.CharField(max_length=20, blank=True)
+    verdict = models.CharField(max_length=10, blank=True)
+    waited = models.BooleanField(default=False)  # For a person.
+    lacks_consent = models.BooleanField(default=False)
+    outage_low = models.FloatField(null=True)
+    outage_high = models.FloatField(null=True)
+    predicted_outage_low = models.FloatField(null=True)
+    predicted_outage_high = models.FloatField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class LoggedRepair(Figures):
     """The core's `Repair` as JSON. The other columns repeat what lists filter and sum by."""
 
     cluster = models.ForeignKey(
@@ -17,7 +37,10 @@ class LoggedRepair(models.Model):
     node = models.TextField()
     opened_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
-    outcome = models.CharField(max_length=20, blank=True)
+    cost_low = models.FloatField(null=True)
+    cost_high = models.FloatField(null=True)
+    predicted_cost_low = models.FloatField(null=True)
+    predicted_cost_high = models.FloatField(null=True)
     was_told = models.BooleanField(default=False)  # Or kept quiet, as a relapse.
     content = models.TextField()
 
@@ -41,6 +64,13 @@ class LoggedRepair(models.Model):
 
     @classmethod
     def of(cls, cluster: Cluster, repair: Repair, pk: int | None = None) -> "LoggedRepair":
+        figures: dict[str, object] = {}
+        if at := repair.ended_at:
+            figures = {
+                "verdict": verdicts.verdict_on(repair, at),
+                **_columns("outage", verdicts.longest_outage_of(repair, at)),
+                **_columns("cost", verdicts.cost_of(repair, at)),
+            }
         return cls(
             pk=pk,
             cluster=cluster,
@@ -51,4 +81,51 @@ class LoggedRepair(models.Model):
             outcome=repair.outcome or "",
             was_told=bool(repair.told or repair.relapse),
             content=msgspec.json.encode(repair).decode(),
+            waited=any(it.cause in NEEDS_A_PERSON for it in repair.waits),
+            lacks_consent=repair.lacks_consent,
+            **figures,
         )
+
+
+class ServiceOutage(Figures):
+    """A service's share of an ended repair that took it down, or might have."""
+
+    cluster = models.ForeignKey(Cluster, on_delete=models.CASCADE, related_name="+", db_index=False)
+    workload = models.TextField()
+    opened_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["cluster", "workload", "opened_at"], name="outages_of_service")
+        ]
+
+    def __str__(self) -> str:
+        return f"outage of {self.workload}"
+
+    @classmethod
+    def of(cls, row: LoggedRepair) -> list["ServiceOutage"]:
+        outages = verdicts.outages_of(row.repair, row.ended_at) if row.ended_at else {}
+        return [
+            cls(
+                cluster_id=row.cluster_id,
+                workload=workload,
+                opened_at=row.opened_at,
+                outcome=row.outcome,
+                verdict=minutes.verdict,
+                waited=row.waited,
+                lacks_consent=row.lacks_consent,
+                **_columns("outage", minutes),
+            )
+            for workload, minutes in outages.items()
+        ]
+
+
+def _columns(figure: str, compared: verdicts.Compared | None) -> dict[str, float | None]:
+    if compared is None:
+        return {}
+    return {
+        f"{figure}_low": compared.actual.low,
+        f"{figure}_high": compared.actual.high,
+        f"predicted_{figure}_low": compared.predicted.low,
+        f"predicted_{figure}_high": compared.predicted.high,
+    }

@@ -12,7 +12,7 @@ from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of, view_of
 from apps.notifications.services import Audience, notify
 from apps.repairs import selectors
-from apps.repairs.models import LoggedRepair
+from apps.repairs.models import LoggedRepair, ServiceOutage
 from apps.reviews.selectors import approvals_of
 from poolwarden.decisions.context import PLATFORM_TEAM
 from poolwarden.repairlog import notices, wording
@@ -89,6 +89,7 @@ def _save(
         if row is None or row.repair != repair:
             saved = LoggedRepair.of(cluster, repair, row.pk if row else None)
             saved.save()
+            ServiceOutage.objects.bulk_create(ServiceOutage.of(saved))
             _record(saved, row.repair if row else None, repair, at)
     _tell(cluster, notices.endings_to_tell(repairs, told, at=at, cluster=cluster.name))
 

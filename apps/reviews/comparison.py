@@ -111,7 +111,7 @@ def compare(
     follow = next(iter(own), None)
     at = timezone.now().replace(second=0, microsecond=0)
     possible = [option for option in options if option.refusal is None]
-    settings = [as_decided(context, approvals, subject, it.terms) for it in possible]
+    settings = [as_decided(context, approvals, subject, it.terms, mended=True) for it in possible]
     found = [_forecasts(setting, follow, at) for setting in settings]
     axis = shared_axis(forecast for forecasts in found for forecast in forecasts)
     return Comparison(
@@ -141,7 +141,7 @@ def outage_now(
     at: datetime,
 ) -> ShownOutage:
     """What a review page would show the service's owner."""
-    setting = as_decided(context, approvals, subject, terms)
+    setting = as_decided(context, approvals, subject, terms, mended=True)
     return _outage(context.view, setting.pool, service, _forecasts(setting, service, at))
 
 

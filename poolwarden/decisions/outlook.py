@@ -11,7 +11,14 @@ from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.options import usual_budget
 from poolwarden.decisions.proposed import as_proposed
 from poolwarden.decisions.terms import ClusterTerms, PoolChoices, PoolTerms, Terms, WorkloadTerms
-from poolwarden.inventory.model import DisruptionBudget, Requirement, Snapshot, Toleration, Workload
+from poolwarden.inventory.model import (
+    DisruptionBudget,
+    Node,
+    Requirement,
+    Snapshot,
+    Toleration,
+    Workload,
+)
 from poolwarden.karpenter import gates, releases
 from poolwarden.rules import versions
 from poolwarden.rules.cluster import ClusterView, PoolView, assess
@@ -48,9 +55,17 @@ def as_it_runs(context: ClusterContext, approvals: Approvals, pool: str) -> Proj
 
 
 def as_decided(
-    context: ClusterContext, approvals: Approvals, subject: str, terms: Terms
+    context: ClusterContext,
+    approvals: Approvals,
+    subject: str,
+    terms: Terms,
+    *,
+    mended: bool = False,
 ) -> ProjectedCluster:
-    """With `terms` applied. Other workloads stay as they are: a signature is not yet a replica."""
+    """With `terms` applied. Other workloads stay as they are: a signature is not yet a replica.
+
+    `mended` leaves today's faults out, so that the one asked about is the pool's only one.
+    """
     pool = context.view.pools[pool_in_focus(context, subject, terms)]
     pool_terms, about_pool = _assumed_terms(pool, approvals)
     snapshot = context.view.snapshot
@@ -70,6 +85,9 @@ def as_decided(
     consented = pool_terms.choices.consents if repair == "on" else {}
     if gates.TERMINATE_FIRST_REPAIR in consented:
         assumptions.append("Every other full pool consents too, or is held.")
+    if mended and pool.unhealthy:
+        snapshot = _mended(snapshot, pool)
+        assumptions.append("The pool's nodes that are unhealthy today have been repaired by then.")
 
     snapshot = versions.with_controller(
         replace(
@@ -137,6 +155,15 @@ def _stated(
             if terms.facts.startup_minutes is not None
         },
     )
+
+
+def _mended(snapshot: Snapshot, pool: PoolView) -> Snapshot:
+    def healthy(node: Node) -> Node:
+        conditions = tuple(replace(it, status="True", reason="") for it in node.conditions)
+        return replace(node, conditions=conditions, initialized=True)
+
+    nodes = (healthy(it) if it.name in pool.unhealthy_nodes else it for it in snapshot.nodes)
+    return replace(snapshot, nodes=tuple(nodes))
 
 
 def _protected(snapshot: Snapshot, key: str, terms: WorkloadTerms) -> Snapshot:

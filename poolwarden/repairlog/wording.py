@@ -74,10 +74,10 @@ def describe_idle(repairs: Sequence[Repair], seen_at: datetime) -> str:
     slots = "The slot" if len(idle) == 1 else "Together, the slots"
     is_open = any(it.restored is None and it.ended_at is None for it in repairs)
     stood = ("has stood" if len(idle) == 1 else "have stood") if is_open else "stood"
-    time = f"{slots} {stood} idle for {describe_minutes(_total(idle))}"
+    time = f"{slots} {stood} idle for {describe_minutes(total(idle))}"
     if len(costs) < len(idle):
         return f"{time}, at a cost that nobody has stated."
-    return f"{time}, which cost {describe_cost(_total(costs))}."
+    return f"{time}, which cost {describe_cost(total(costs))}."
 
 
 def describe_outages(repairs: Sequence[Repair], seen_at: datetime) -> str:
@@ -134,7 +134,7 @@ def describe_missing_consent(repair: Repair) -> str:
     )
 
 
-def _total(ranges: Sequence[Range]) -> Range:
+def total(ranges: Sequence[Range]) -> Range:
     is_bounded = all(it.high is not None for it in ranges)
     high = sum(it.high or 0 for it in ranges) if is_bounded else None
     return Range(sum(it.low for it in ranges), high)

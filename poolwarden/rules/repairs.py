@@ -85,7 +85,7 @@ def repairs(
     return [
         repair
         for pool in view.pools.values()
-        for repair in _repairs_in(view, pool, at, facts.get(pool.name, StatedFacts()))
+        for repair in repairs_in(view, pool, at, facts.get(pool.name, StatedFacts()))
     ]
 
 
@@ -103,7 +103,7 @@ def _telling_policies(view: ClusterView) -> Policies:
     return versions.live_policies(view.snapshot) + releases.ASSUMED.policies
 
 
-def _repairs_in(
+def repairs_in(
     view: ClusterView, pool: PoolView, at: datetime, facts: StatedFacts
 ) -> Iterator[RepairStatus]:
     nodes = _broken_in(view, pool)

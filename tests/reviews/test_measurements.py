@@ -114,6 +114,20 @@ def test_a_signature_stands_for_the_page_even_if_a_read_came_in_between(world, a
     assert "When it was accepted, that was 10 to 56 minutes." in notice.body
 
 
+def test_a_fault_of_today_hides_neither_the_usual_outage_nor_its_growth(world):
+    def with_a_dead_node(dump):
+        dump.find("Node", "search-3")["status"]["conditions"][0]["status"] = "Unknown"
+        return dump
+
+    world.upload(with_a_dead_node(taking()))
+    decision = world.propose("search", TERMINATE_FIRST)
+    page = page_of(world, decision.get_absolute_url())
+    assert "api is down for 11 to 25 minutes" in page
+    sign_on(world, decision, page)
+    world.upload(with_a_dead_node(taking(40, day=1)))
+    assert len(told()) == 1
+
+
 def test_a_team_that_chose_a_second_replica_has_accepted_nothing(world):
     world.sign(world.propose(API, {"protection": "add-replica"}), "outsider")
     world.sign(world.propose("search", TERMINATE_FIRST), "outsider")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from django.db.models import Case, QuerySet, When
@@ -10,6 +10,7 @@ from django.db.models import Case, QuerySet, When
 from apps.dashboard.rollout.progress import ClusterProgress, OpenPullRequest, progress_now
 from apps.fleet.models import Cluster, Wave, is_fresh_read
 from apps.fleet.selectors import SOAK
+from apps.repairs.records import Record, soak_weeks
 from apps.reviews.signable import awaited_seats
 from poolwarden.rollout.next_action import NextAction, leading_action
 from poolwarden.rules.wording import listing
@@ -48,6 +49,7 @@ class Row:
     cluster: Cluster
     progress: ClusterProgress
     awaited: list[str]
+    soak_repairs: Record | None = None
 
     @property
     def note(self) -> str:
@@ -79,6 +81,8 @@ class WaveSection:
     repairing: int = 0
     unjudged: int = 0
     soak: Soak | None = None
+    soaking: list[int] = field(default_factory=list)  # The clusters that soak, or have.
+    soak_repairs: Record | None = None
     action: NextAction | None = None
     due_in: Sequence[str] = ()
 
@@ -127,14 +131,16 @@ def sections_of(waves: Sequence[Wave], rows: Sequence[Row]) -> list[WaveSection]
         sections.setdefault(name, WaveSection(Wave(name=name), [])).rows.append(row)
     actions: dict[str, dict[str, NextAction]] = defaultdict(dict)
     for it in Cluster.objects.filter(archived_at=None, wave__in=list(sections)).values_list(
-        *("name", "wave", "environment", "read_at", "read_from_git", "repair_live_since"),
+        *("pk", "name", "wave", "environment", "read_at", "read_from_git", "repair_live_since"),
         *("rollout_status__was_fresh", "rollout_status__action", "rollout_status__action_text"),
     ):
-        name, wave, environment, read_at, from_git, since, was_fresh, action, text = it
+        pk, name, wave, environment, read_at, from_git, since, was_fresh, action, text = it
         section, is_fresh = sections[wave], is_fresh_read(read_at, from_git=from_git)
         section.clusters += 1
         section.repairing += bool(since and is_fresh)
         soak = _soak(environment, since, read_at)
+        if soak:
+            section.soaking.append(pk)
         if soak and (section.soak is None or soak.covered > section.soak.covered):
             section.soak = soak
         if read_at is None:
@@ -145,8 +151,11 @@ def sections_of(waves: Sequence[Wave], rows: Sequence[Row]) -> list[WaveSection]
             actions[wave][name] = NextAction.to("read")
         elif action:
             actions[wave][name] = NextAction(action, text)
+    weeks = soak_weeks([pk for section in sections.values() for pk in section.soaking])
     for name, section in sections.items():
         section.action, section.due_in = leading_action(actions[name]) or (None, ())
+        section.soak_repairs = weeks.of(*section.soaking)
+        section.rows = [replace(it, soak_repairs=weeks.of(it.cluster.pk)) for it in section.rows]
     return [it for it in sections.values() if it.clusters or it.rows]
 
 

@@ -12,6 +12,7 @@ from apps.common.errors import NotFound
 from apps.dashboard.overview import Overview, PoolRow
 from apps.dashboard.week import REASON_LABELS, Row, Week
 from apps.fleet.selectors import cluster_named, current_key
+from apps.repairs.timeline import timeline_of
 from apps.reviews.models import Decision
 from apps.reviews.selectors import load_seats, revisions_of
 from apps.reviews.services.proposals import may_propose
@@ -50,13 +51,14 @@ def pool(request: HttpRequest, cluster: str, pool: str) -> HttpResponse:
     found = cluster_named(cluster)
     revisions = revisions_of(found, Decision.Kind.POOL, pool)
     if retired := found.pools.filter(name=pool).exclude(retired_at=None).first():
-        context = {"cluster": found, "pool": retired, "revisions": revisions}
+        timeline = timeline_of(found, pool, request.GET.get("page"))
+        context = {"cluster": found, "pool": retired, "revisions": revisions, "timeline": timeline}
         return render(request, "dashboard/pool_retired.html", context)
     overview = Overview(found)
     row = overview.pool(pool)
     load_seats(row.decisions)
     newest = next((it for it in reversed(row.decisions) if it.is_open), None)
-    week = Week(timezone.now())
+    week, running = Week(timezone.now()), as_it_runs(overview.context, overview.approvals, pool)
     context = {
         "cluster": found,
         "overview": overview,
@@ -72,6 +74,7 @@ def pool(request: HttpRequest, cluster: str, pool: str) -> HttpResponse:
         "budgets_govern_repair": runs_budgeted_repair(overview.context),
         "week_rows": _week_rows(week, row, newest),
         "breaker": describe_breaker(row.view),
+        "timeline": timeline_of(found, pool, request.GET.get("page"), running),
         **_what_if(request, row, newest),
     }
     return render(request, "dashboard/pool.html", context)

@@ -21,6 +21,7 @@ from apps.imports.api import ImportSerializer, SyncSerializer, UploadSerializer
 from apps.imports.live import connections, syncs
 from apps.imports.live.status import watch_of
 from apps.imports.models import Connection
+from apps.repairs.api import RangeSerializer
 
 
 class ConnectSerializer(Input):
@@ -85,6 +86,18 @@ class SoakSerializer(Output):
     done = serializers.BooleanField()
 
 
+class SoakRepairsSerializer(Output):
+    repairs = serializers.IntegerField()
+    outcomes = serializers.DictField(child=serializers.IntegerField(), help_text="Or `open`.")
+    verdicts = serializers.DictField(
+        child=serializers.IntegerField(), help_text="On the prediction: held, longer or unknown."
+    )
+    waited = serializers.IntegerField(help_text="For a person.")
+    without_consent = serializers.IntegerField()
+    longest_outage_minutes = RangeSerializer(source="longest_outage.actual", allow_null=True)
+    idle_cost = RangeSerializer(source="idle_cost.actual", allow_null=True)
+
+
 class WaitSerializer(Output):
     cause = serializers.CharField(
         help_text="toleration, veto, breaker, budget, capacity, off or unknown"
@@ -141,6 +154,9 @@ class LiveSerializer(Output):
     gates_to_close = OpenGateSerializer(many=True, help_text="An export's `close-gates` stage.")
     soak = SoakSerializer(allow_null=True)
     fleet_has_soaked = serializers.BooleanField()
+    soak_repairs = SoakRepairsSerializer(
+        allow_null=True, help_text="In its soak's week; for production, in those that release it."
+    )
     unhealthy_nodes = BrokenNodeSerializer(
         source="nodes", many=True, allow_null=True, help_text="null: unknown"
     )

@@ -10,9 +10,10 @@ from django.db.models import Max
 from apps.exports.progress import progress_of, rollout_of
 from apps.exports.selectors import following_problem, repository_drift
 from apps.fleet.models import Cluster
-from apps.fleet.selectors import SOAK
+from apps.fleet.selectors import SOAK, soaked_clusters
 from apps.imports.live.connections import connection_of
 from apps.imports.models import Connection
+from apps.repairs.records import Record, soak_weeks
 from apps.reviews.models import Decision
 from apps.reviews.selectors import absence_of, has_subject, in_force, lost_limit_of
 from poolwarden.decisions.approvals import Approvals
@@ -80,6 +81,7 @@ class Watch:
     gates_to_close: list[Gate] = field(default_factory=list)
     soak: Soak | None = None
     fleet_has_soaked: bool = False
+    soak_repairs: Record | None = None
     nodes: list[BrokenNode] | None = None  # None when the read shows no nodes at all.
     events_known: bool = False
 
@@ -107,9 +109,18 @@ def watch_of(cluster: Cluster) -> Watch:
         gates_to_close=live_without_consent(context, rollout.gates),
         soak=Soak(since, cluster.read_at - since) if since else None,
         fleet_has_soaked=context.soaked,
+        soak_repairs=_soak_repairs(cluster, context),
         nodes=_broken_nodes(context, approvals, cluster.read_at, events or []),
         events_known=events is not None,
     )
+
+
+def _soak_repairs(cluster: Cluster, context: ClusterContext) -> Record | None:
+    """Its own week. For production, until it repairs, the weeks that allow it to."""
+    if not cluster.is_production:
+        return soak_weeks([cluster.pk]).together() if cluster.repair_live_since else None
+    is_released = context.soaked and not cluster.repair_live_since
+    return soak_weeks(soaked_clusters()).together() if is_released else None
 
 
 def unknowns_of(context: ClusterContext) -> list[str]:

@@ -145,6 +145,7 @@ def propose(request: HttpRequest, cluster: str, kind: str, subject: str = "") ->
         "has_options": has_options(cluster_context, approvals, kind, subject),
         "chosen": form["answer"].value() or recommended,
         "last": draft.last,
+        "renews": any(it.approved_at for it in draft.revisions),
         "starts_from": draft.starts_from,
         "gaps": cluster_context.view.snapshot.gaps,
     }

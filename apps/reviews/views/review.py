@@ -59,6 +59,8 @@ def review(request: HttpRequest, pk: int) -> HttpResponse:
         "revisions": revisions,
         "previous": previous,
         "in_force": next((it for it in revisions if it.is_in_force and it != decision), None),
+        "renews": decision.state == Decision.State.IN_REVIEW
+        and any(it.approved_at for it in revisions),
         "changes": _changes(previous, decision) if previous else None,
         "events": Event.objects.filter(decision=pk).order_by("sequence"),
         "gaps": cluster_context.view.snapshot.gaps,

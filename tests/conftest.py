@@ -8,6 +8,7 @@ import portal.celery  # noqa: F401  Tasks go to the scratch broker, never to Cel
 
 pytest_plugins = [
     "tests.support.browser",
+    "tests.support.migrated",
     "tests.support.running",
     "tests.support.scheduling",
     "tests.support.servers",

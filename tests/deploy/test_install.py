@@ -8,6 +8,7 @@ import sysconfig
 import venv
 from importlib import metadata
 from pathlib import Path
+from zipfile import ZipFile
 
 import httpx
 import pytest
@@ -68,10 +69,20 @@ def files_in(folder):
     return {it.relative_to(folder) for it in found}
 
 
-@pytest.mark.parametrize("source", [wheel, git_address])
-def test_an_installed_copy_runs_the_demo_from_another_folder(source, tmp_path):
+def test_a_git_address_installs_what_the_wheel_holds(tmp_path):
+    program("git")
+    packages = install(git_address(tmp_path), tmp_path / "venv")
+    with ZipFile(wheel(tmp_path)) as archive:
+        # The installer adds its own files to the record.
+        held = [name for name in archive.namelist() if not name.endswith("/RECORD")]
+        assert [it for it in held if (packages / it).read_bytes() != archive.read(it)] == []
+    assert "portal/templates/base.html" in held
+    assert (tmp_path / "venv/bin/poolwarden").exists()
+
+
+def test_an_installed_copy_runs_the_demo_from_another_folder(tmp_path):
     git = Path(program("git"))
-    packages = install(source(tmp_path), tmp_path / "venv")
+    packages = install(wheel(tmp_path), tmp_path / "venv")
     for folder in ("portal/static", "portal/demo"):
         assert files_in(packages / folder) == files_in(ROOT / folder)
     assert files_in(packages / "portal/templates") == files_in(ROOT / "templates")

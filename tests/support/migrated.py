@@ -1,5 +1,6 @@
-"""Databases for a `Portal` that are copied, because migrating each would take seconds."""
+"""Databases that are copied, because migrating each would take seconds."""
 
+import fcntl
 import os
 import sqlite3
 import subprocess
@@ -10,6 +11,15 @@ from functools import cache
 from pathlib import Path
 
 SQLITE_FILE = "poolwarden.sqlite3"
+# Names a folder that all the processes of one run share.
+RUN_FOLDER = "POOLWARDEN_TEST_RUN_FOLDER"
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="poolwarden-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ[RUN_FOLDER] = folder.name
 
 
 def copy_sqlite_to(data):
@@ -17,7 +27,12 @@ def copy_sqlite_to(data):
     if not (data / SQLITE_FILE).exists():
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closing(sqlite3.connect(data / SQLITE_FILE)) as copy:
-            _sqlite_template().backup(copy)
+            fill_sqlite(copy)
+
+
+def fill_sqlite(connection):
+    with closing(sqlite3.connect(_sqlite_template())) as template:
+        template.backup(connection)
 
 
 def new_postgres_database(server):
@@ -25,14 +40,15 @@ def new_postgres_database(server):
     return server.new_database(copy_of=_postgres_template(server))
 
 
-@cache
 def _sqlite_template():
-    template = sqlite3.connect(":memory:", check_same_thread=False)
-    with tempfile.TemporaryDirectory() as folder:
-        _migrate(folder)
-        with closing(sqlite3.connect(Path(folder, SQLITE_FILE))) as made:
-            made.backup(template)
-    return template
+    """The first process that needs it makes it."""
+    run = Path(os.environ[RUN_FOLDER])
+    with (run / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (run / "migrated").exists():
+            _migrate(str(run / "migrating"))
+            (run / "migrating").rename(run / "migrated")
+    return run / "migrated" / SQLITE_FILE
 
 
 @cache

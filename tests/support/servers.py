@@ -1,8 +1,10 @@
 """Fixtures for PostgreSQL and Redis, and `--postgres`, which runs the suite on them."""
 
+import sqlite3
+
 import pytest
 
-from tests.support.migrated import new_postgres_database
+from tests.support.migrated import fill_sqlite, new_postgres_database
 from tests.support.postgres import running_postgres
 from tests.support.redis import running_redis
 
@@ -66,8 +68,16 @@ def backing(request):
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(request, backing):
     """Replaces pytest-django's fixture, which runs before it creates the test database."""
-    if not (urls := backing()):
-        return
+    if urls := backing():
+        _use_servers(urls)
+    else:
+        # Django's database in memory, which lasts as long as one connection to it does.
+        held = sqlite3.connect("file:memorydb_default?mode=memory&cache=shared", uri=True)
+        request.addfinalizer(held.close)
+        fill_sqlite(held)
+
+
+def _use_servers(urls):
     import environ
     from django.db import connections
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from apps.common.errors import NotFound
 from apps.fleet.models import Cluster
-from apps.reviews.models import Decision, Seat, StandingAcceptance
+from apps.reviews.models import Decision, Proposal, Seat, StandingAcceptance
 from poolwarden.decisions.approvals import Approvals, ApprovedPool, Grace
 from poolwarden.decisions.basis import PoolBasis, service_signers
 from poolwarden.decisions.budgets import budgets_of, is_held, with_repair_budget
@@ -58,7 +58,9 @@ def decision_to_act_on(pk: int) -> Decision:
 def decisions_of_proposal(pk: int) -> list[Decision]:
     """One for each cluster, by name. A follow-up that still counts stands for what it follows."""
     found: dict[int, Decision] = {}
-    for decision in with_seats(Decision.objects.filter(proposal=pk)).order_by("pk"):
+    # Django checks a number's size for a primary key, but not for a foreign one.
+    proposed = Decision.objects.filter(proposal__in=Proposal.objects.filter(pk=pk))
+    for decision in with_seats(proposed).order_by("pk"):
         if decision.follows_id is None or decision.is_open or decision.approved_at:
             found[decision.cluster_id] = decision
     if not found:

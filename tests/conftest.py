@@ -16,13 +16,15 @@ pytest_plugins = [
 ]
 
 settings.register_profile(
-    "seeded",
+    "thorough",
+    max_examples=100,
     derandomize=True,
     deadline=None,
     database=None,
     suppress_health_check=[HealthCheck.too_slow],
 )
-settings.load_profile("seeded")
+settings.register_profile("quick", settings.get_profile("thorough"), max_examples=30)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")

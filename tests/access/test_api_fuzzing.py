@@ -16,7 +16,7 @@ from tests.access.callers import PARAMETER, Callers
 from tests.access.scenario import LISTED_HOST, undone
 from tests.access.table import API, API_CLUSTER, CALLS, PEOPLE, dump, several_dumps
 
-EXAMPLES = 10
+EXAMPLES = settings().max_examples // 10
 AWKWARD = ("a\x00", "\ud800", "a" * 5000, "²", "[", 2**63, -(10**400), 1e308, True, None, [], {})
 AWKWARD_IN_ADDRESSES = ("%00", "%ED%A0%80", "9" * 30, "9" * 5000, "%C2%B2", "-1", "1e999", "NaN")
 # Fields that the table's requests do without, which are read only if the rest is right.

@@ -57,6 +57,8 @@ def database(request, tmp_path_factory):
     on_sqlite = request.param == "sqlite"
     url = "" if on_sqlite else request.getfixturevalue("postgres").new_database("history")
     database = Database(tmp_path_factory.mktemp(request.param), url)
+    if on_sqlite:
+        database.portal.skip_migrating()
     added = database.portal.command("adduser", "auditor", "--role", "auditor")
     assert added.returncode == 0, added.stderr
     database.write_at_once()

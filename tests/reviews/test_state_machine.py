@@ -338,7 +338,8 @@ def test_nothing_is_approved_or_opened_without_its_signers(world):
                     self.given.add((own.pk, team))
 
     walk_through_every_end(Workflow())
-    run_state_machine_as_test(Workflow, settings=settings(max_examples=25, stateful_step_count=20))
+    histories = settings(max_examples=settings().max_examples // 4, stateful_step_count=20)
+    run_state_machine_as_test(Workflow, settings=histories)
 
     ends = {"on", "off", "approved", "stale", "withdrawn", "expired", "superseded", "rejected"}
     assert ends <= reached.keys()

@@ -11,7 +11,6 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import httpx
-import pytest
 from packaging.requirements import Requirement
 
 from portal.demo.seed import create_repository

@@ -1,6 +1,7 @@
 """Fixtures for PostgreSQL and Redis, and `--postgres`, which runs the suite on them."""
 
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -70,11 +71,13 @@ def django_db_modify_db_settings(request, backing):
     """Replaces pytest-django's fixture, which runs before it creates the test database."""
     if urls := backing():
         _use_servers(urls)
-    else:
-        # Django's database in memory, which lasts as long as one connection to it does.
-        held = sqlite3.connect("file:memorydb_default?mode=memory&cache=shared", uri=True)
-        request.addfinalizer(held.close)
+        yield
+        return
+    # Django's database in memory, which lasts as long as one connection to it does.
+    name = "file:memorydb_default?mode=memory&cache=shared"
+    with closing(sqlite3.connect(name, uri=True)) as held:
         fill_sqlite(held)
+        yield
 
 
 def _use_servers(urls):

@@ -29,7 +29,7 @@ class Request(NamedTuple):
 
 def measure(site: Site, pages: Sequence[Page]) -> Iterator[Result]:
     open_to_all = [it for it in pages if it.for_all]
-    wanted = PEOPLE * site.clusters // FULL_SIZE
+    wanted = min(PEOPLE, site.clusters)
     people = list(site.visitors["signers"])[:wanted]
     stored = ("reviews_signoff", "audit_event WHERE action = 'signoff.approved'")
     before = [site.count(rows) for rows in stored]

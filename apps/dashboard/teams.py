@@ -1,6 +1,6 @@
 """Every team that anything names: who is in it, what it owns and what waits for it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,11 +39,16 @@ def owned_workloads() -> QuerySet[Workload]:
 def team_summaries(only: str | None = None) -> list[TeamSummary]:
     """By name. A label can name a team that nobody is in, and that is what this must show."""
 
-    def counts(rows: QuerySet[Any], team: str, of: str = "pk") -> dict[str, int]:
+    def counts(rows: QuerySet[Any], team: str, of: str = "*") -> Counter[str]:
         rows = rows.filter(**{team: only}) if only else rows.exclude(**{team: ""})
-        return dict(rows.order_by().values_list(team).annotate(Count(of, distinct=of != "pk")))
+        return Counter(
+            dict(rows.order_by().values_list(team).annotate(n=Count(of, distinct=of != "*")))
+        )
 
-    pools, workloads = counts(owned_pools(), "owner"), counts(owned_workloads(), "owner")
+    pools = counts(owned_pools(), "owner")
+    # All of them are counted from the owners' index alone, which a join to the clusters rules out.
+    workloads = counts(Workload.objects.all(), "owner")
+    workloads -= counts(Workload.objects.filter(cluster__archived_at__isnull=False), "owner")
     channels = counts(Channel.objects.all(), "team")
     waiting = counts(awaited_seats(), "team", of="decision")
     teams = Team.objects.filter(name=only) if only else Team.objects.all()
@@ -59,10 +64,10 @@ def team_summaries(only: str | None = None) -> list[TeamSummary]:
         TeamSummary(
             name=name,
             members=members[name],
-            pools=pools.get(name, 0),
-            workloads=workloads.get(name, 0),
-            channels=channels.get(name, 0),
-            waiting=waiting.get(name, 0),
+            pools=pools[name],
+            workloads=workloads[name],
+            channels=channels[name],
+            waiting=waiting[name],
             warning=warnings.get(name),
         )
         for name in names

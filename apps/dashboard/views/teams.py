@@ -12,6 +12,7 @@ from apps.reviews.signable import awaited_seats
 from poolwarden.owners.teams import team_name
 
 SHOWN = 50
+TEAMS_ON_A_PAGE = 25
 
 
 def teams(request: HttpRequest) -> HttpResponse:
@@ -27,7 +28,7 @@ def teams(request: HttpRequest) -> HttpResponse:
     ]
     found.sort(key=lambda team: team.can_sign)
     context = {
-        "page": Paginator(found, SHOWN).get_page(request.GET.get("page")),
+        "page": Paginator(found, TEAMS_ON_A_PAGE).get_page(request.GET.get("page")),
         "words": words,
         "unstaffed": sum(not team.can_sign for team in everyone),
     }

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, prefetch_related_objects
 from django.urls import reverse
 
 from apps.common.errors import NotFound
@@ -132,9 +132,10 @@ def wave_choices() -> list[str]:
 
 
 def _grouped(rows: QuerySet[Repository]) -> list[ConnectedRepository]:
+    clusters = Cluster.objects.only("name", "archived_at", *REPOSITORY_FIELDS.values())
     holders = {
         pk: (cluster, name)
-        for cluster in Cluster.objects.exclude(repository=None)
+        for cluster in clusters.exclude(repository=None)
         for name in REPOSITORY_FIELDS.values()
         if (pk := getattr(cluster, f"{name}_id"))
     }
@@ -144,10 +145,11 @@ def _grouped(rows: QuerySet[Repository]) -> list[ConnectedRepository]:
         return not row.is_for_fleet, is_archived, row.pk
 
     groups: dict[str, ConnectedRepository] = {}
-    for row in sorted(rows.select_related("connection_test"), key=precedence):
+    for row in sorted(rows, key=precedence):
         group = groups.setdefault(row.key, ConnectedRepository(row))
         if row.pk in holders:
             group.uses.append(Use(*holders[row.pk], row))
+    prefetch_related_objects([it.settings for it in groups.values()], "connection_test")
     return list(groups.values())
 
 

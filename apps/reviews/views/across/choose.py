@@ -1,5 +1,6 @@
 """What can be proposed across clusters, counted from the indexes."""
 
+from collections import Counter, defaultdict
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -23,14 +24,14 @@ def choose(request: HttpRequest) -> HttpResponse:
     if not actor.is_platform:
         pools = pools.filter(owner__in=actor.teams)
     workloads = Workload.objects.filter(cluster__in=clusters, owner__in=actor.teams)
-    by_name = _counted(pools, "pool", "name").annotate(full=Count("pk", filter=Q(constrained=True)))
+    by_name = _pools_by_name(pools)
     by_key = _counted(workloads.exclude(single_replica=False), "workload", "key")
     decided = Decision.objects.filter(OPEN, cluster=OuterRef("pk"), kind=Decision.Kind.CLUSTER)
-    page = Paginator(by_name.order_by("-undecided", "-full", "subject"), SHOWN)
+    page = Paginator(by_name, SHOWN)
     context = {
         "waves": [it.name for it in all_waves()],
         "wave": request.GET.get("wave", ""),
-        "with_room": pools.filter(~is_decided("pool", "name"), constrained=False).count(),
+        "with_room": sum(it["with_room"] for it in by_name),
         "page": page.get_page(request.GET.get("page")),
         "workloads": by_key.order_by("-undecided", "subject")[:SHOWN],
         "shown": SHOWN,
@@ -57,8 +58,18 @@ def is_decided(kind: str, name_field: str) -> Exists:
     return Exists(revisions)
 
 
-def _counted(rows: QuerySet[Any], kind: str, name_field: str) -> QuerySet[Any]:
-    counted: QuerySet[Any] = rows.values(subject=F(name_field)).annotate(
+def _pools_by_name(pools: QuerySet[Pool]) -> list[dict[str, Any]]:
+    """The least decided first. One pass over the fleet's pools gives every count."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for it in _counted(pools, "pool", "name", "constrained"):
+        own = {"full": it["clusters"]} if it["constrained"] else {"with_room": it["undecided"]}
+        counts[it["subject"]].update(own, clusters=it["clusters"], undecided=it["undecided"])
+    names = sorted(counts, key=lambda it: (-counts[it]["undecided"], -counts[it]["full"], it))
+    return [{"subject": it, "full": 0, "with_room": 0, **counts[it]} for it in names]
+
+
+def _counted(rows: QuerySet[Any], kind: str, name_field: str, *apart: str) -> QuerySet[Any]:
+    counted: QuerySet[Any] = rows.values(*apart, subject=F(name_field)).annotate(
         clusters=Count("pk"), undecided=Count("pk", filter=~is_decided(kind, name_field))
     )
     return counted

@@ -12,13 +12,16 @@ from benchmarks.generate import write_dump
 from poolwarden.inventory.errors import InputError
 from poolwarden.inventory.formats import json_reader, limits, yaml_reader
 from tests.inventory.builders import (
+    as_json,
     cluster,
     content,
     controller,
     launched,
     listed,
     pod,
+    pool,
     read,
+    refusal,
     started,
     thing,
 )
@@ -110,3 +113,14 @@ def test_ordinary_objects_do_take_the_fast_path(tmp_path, monkeypatch, suffix, m
     monkeypatch.setattr(limits, "THOROUGH_BYTES", 64 * 1024)
     assert content(read(path.read_bytes())) == expected
     assert 2 <= len(calls) <= 5  # The pool, Karpenter and the List's own fields.
+
+
+@pytest.mark.parametrize("chunk", [97, 700, 5000])
+def test_lines_are_counted_through_batches(monkeypatch, chunk):
+    monkeypatch.setattr(limits, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(limits, "THOROUGH_BYTES", 16)
+    text = as_json([*(pod(f"p{number}") for number in range(40)), pool()])
+    before_pool = text[: text.index(b'"apiVersion": "karpenter.sh/v1"')]
+    assert read(text).pools[0].source.line == before_pool.count(b"\n")
+    damaged_line = text[: text.index(b'"p30"')].count(b"\n") + 1
+    assert f"line {damaged_line}," in refusal(text.replace(b'"p30"', b"p30"))

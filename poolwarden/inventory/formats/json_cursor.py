@@ -24,6 +24,7 @@ class Cursor:
         self._dropped = 0
         self._counted = 0  # The index up to which lines have been counted.
         self._line = 1
+        self._last_line = 1  # At the end of the window.
 
     @property
     def offset(self) -> int:
@@ -39,9 +40,7 @@ class Cursor:
         return self.window[offset - self._dropped : self.index]
 
     def line(self) -> int:
-        passed = self.window[self._counted : self.index]
-        # `count` looks at one byte at a time, and takes up to twice as long over a large dump.
-        self._line += len(passed) - len(passed.replace(b"\n", b""))
+        self._line += self.window.count(b"\n", self._counted, self.index)
         self._counted = self.index
         return self._line
 
@@ -52,7 +51,10 @@ class Cursor:
         chunk = next(self._chunks, None)
         if chunk is None:
             return False
-        self.line()
+        self._line = self._last_line - self.window.count(b"\n", self.index)
+        self._counted = self.index
+        # `count` looks at one byte at a time, and takes up to twice as long over a whole dump.
+        self._last_line += len(chunk) - len(chunk.replace(b"\n", b""))
         start = len(self.window) - self._held
         self.window = self.window[start:] + chunk
         self._dropped += start

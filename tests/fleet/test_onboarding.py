@@ -238,6 +238,12 @@ def test_a_folder_that_two_clusters_deploy_is_neither_ones_own(api, tmp_path):
     assert [(it["pools_path"], it["own_folder"]) for it in found] == [("pools", "")] * 2
 
 
+def test_an_error_beside_a_field_is_escaped_once(bare_world, remote):
+    typed = {"url": str(remote.path), "reviewers": "<b>"}
+    page = bare_world.browser("platform").post("/repositories/", typed).text
+    assert "&quot;&lt;b&gt;&quot; is not a user&#x27;s name" in page
+
+
 def test_the_page_adds_the_ticked_clusters_and_keeps_what_was_typed(bare_world, remote):
     browser = bare_world.browser("platform")
     page = browser.post("/repositories/", {"url": str(remote.path)}).url

@@ -23,7 +23,7 @@ from tests.support.redis import running_redis
 PARTS = ("pages", "import", "crowd")
 COUNTED = (
     *("fleet_cluster", "fleet_pool", "fleet_workload", "reviews_decision", "reviews_proposal"),
-    *("exports_pullrequest", "dashboard_rolloutstatus", "audit_event"),
+    *("exports_pullrequest", "dashboard_rolloutstatus", "audit_event", "repairs_loggedrepair"),
 )
 
 

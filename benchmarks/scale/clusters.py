@@ -28,10 +28,11 @@ class Size:
     events: int
     pools: int = 25  # In each cluster.
     workloads_per_pool: int = 10
+    repairs: int = 0
 
     @classmethod
     def of(cls, clusters: int) -> "Size":
-        return cls(clusters, events=5000 * clusters)
+        return cls(clusters, events=5000 * clusters, repairs=500 * clusters)
 
     @property
     def repositories(self) -> list[range]:

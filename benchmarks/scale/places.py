@@ -24,7 +24,14 @@ def places_in(cluster: Cluster) -> dict[str, object]:
     workload = cluster.decisions.filter(kind=Decision.Kind.WORKLOAD).earliest("pk").subject
     location = cluster.repository.location
     exports = Export.objects.filter(preview=False)
+    # Pages are timed on clusters chosen at random, which would all but miss these two.
+    by_name = Cluster.objects.order_by("name")
+    busiest, soaked = by_name[0], by_name.filter(environment="non-production")[0]
+    renewal = busiest.decisions.get(subject="pool-0", state=Decision.State.IN_REVIEW)
     return {
+        "busiest": busiest.name,
+        "busiest_renewal": renewal.pk,
+        "soaked": soaked.name,
         "cluster": cluster.name,
         "wave": DEV,
         "pool": decision.subject,

@@ -12,7 +12,7 @@ from django.db import connection
 
 from apps.audit import signing
 from apps.audit.models import Event
-from benchmarks.scale import history
+from benchmarks.scale import history, repairs
 from benchmarks.scale.clusters import WAVES, Size
 from benchmarks.scale.company import Company, finish_waiting_jobs
 
@@ -30,6 +30,8 @@ def seed(size: Size, folder: Path) -> None:
     with _timed(size, "revisions and exports"):
         _on_every_core(company.bring_up_to_date, size.repositories)
         _on_every_core(company.export_wave, WAVES)
+    with _timed(size, "repairs"):
+        repairs.fill(size)
     with _timed(size, "remaining jobs"):
         finish_waiting_jobs()
         signing.checkpoint()

@@ -12,14 +12,15 @@ from django.urls import get_resolver, resolve
 from apps.accounts.models import User
 from apps.fleet import selectors
 from apps.fleet.models import Cluster
+from benchmarks.scale import repairs
 from benchmarks.scale.clusters import WAVES, Size
 from benchmarks.scale.company import Company, finish_waiting_jobs
 from benchmarks.scale.places import places_in
 from tests.scale.pages import PAGES
 
 SIZES = {
-    "small": Size(clusters=2, events=0, pools=7, workloads_per_pool=2),
-    "larger": Size(clusters=3, events=0, pools=12, workloads_per_pool=6),
+    "small": Size(clusters=2, events=0, pools=7, workloads_per_pool=2, repairs=200),
+    "larger": Size(clusters=3, events=0, pools=12, workloads_per_pool=6, repairs=400),
 }
 
 
@@ -31,6 +32,7 @@ def build(size, folder):
             step(numbers)
     for wave in WAVES:
         company.export_wave(wave)
+    repairs.fill(size)
     finish_waiting_jobs()
     # Autovacuum cannot see this transaction's rows, and PostgreSQL would plan for empty tables.
     with connection.cursor() as cursor:

@@ -160,7 +160,8 @@ def _stated(
 def _mended(snapshot: Snapshot, pool: PoolView) -> Snapshot:
     def healthy(node: Node) -> Node:
         conditions = tuple(replace(it, status="True", reason="") for it in node.conditions)
-        return replace(node, conditions=conditions, initialized=True)
+        vetoed = pool.pool.veto_in_template  # A veto on the node alone goes with the node.
+        return replace(node, conditions=conditions, initialized=True, vetoed=vetoed)
 
     nodes = (healthy(it) if it.name in pool.unhealthy_nodes else it for it in snapshot.nodes)
     return replace(snapshot, nodes=tuple(nodes))

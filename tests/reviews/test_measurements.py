@@ -116,7 +116,9 @@ def test_a_signature_stands_for_the_page_even_if_a_read_came_in_between(world, a
 
 def test_a_fault_of_today_hides_neither_the_usual_outage_nor_its_growth(world):
     def with_a_dead_node(dump):
-        dump.find("Node", "search-3")["status"]["conditions"][0]["status"] = "Unknown"
+        node = dump.find("Node", "search-0")
+        node["status"]["conditions"][0]["status"] = "Unknown"
+        node["metadata"]["annotations"] = {"karpenter.sh/do-not-repair": "true"}
         return dump
 
     world.upload(with_a_dead_node(taking()))

@@ -131,6 +131,7 @@ class Node(Value, frozen=True, kw_only=True):
     created: datetime | None = None
     registered: bool = True
     initialized: bool = True
+    initialized_at: datetime | None = None
     deleting: bool = False  # Being deleted, or tainted as selected for a disruption.
     instance_terminating: bool = False
     rebooting: bool = False
@@ -196,6 +197,7 @@ class Sample(Value, frozen=True, kw_only=True):
     at: datetime  # When that was created, or scheduled.
     seconds: int  # Until it was initialized, or Ready.
     part: str = ""
+    created: datetime | None = None  # A pod's.
 
 
 class Sighting(Value, frozen=True, kw_only=True):

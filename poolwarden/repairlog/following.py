@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from poolwarden.inventory.model import Node
+from poolwarden.inventory.model import Condition, Node
 from poolwarden.repairlog import outages
 from poolwarden.repairlog.model import Between, Predicted, Repair, Trail
-from poolwarden.repairlog.outcomes import is_missed, verdict_on_removal
+from poolwarden.repairlog.outcomes import consent_to_removal, is_missed, verdict_on_removal
 from poolwarden.repairlog.reads import Read
 from poolwarden.repairlog.waits import with_waits, without_waits
 from poolwarden.rules.repairs import RepairStatus
@@ -21,7 +21,10 @@ def is_out_of_order(read: Read, known: Sequence[Repair]) -> bool:
     """`known` holds the open repairs, and the last one of each node that is broken now."""
     if any(read.at < it.trail.changed_at for it in known):
         return True
-    return read.is_upload and any(_predates(read, it) for it in known)
+    if not read.is_upload:
+        return False
+    unlogged = read.broken.keys() - {it.node for it in known}
+    return any(_predates(read, it) for it in known) or any(_is_past(read, it) for it in unlogged)
 
 
 def passed_over(repair: Repair, read: Read) -> Repair:
@@ -73,13 +76,24 @@ def _predates(read: Read, repair: Repair) -> bool:
         return not is_missed(repair, read)
     if repair.removed or repair.ended_at:
         return True
-    since = _dated(node, repair)
+    since = _dated(node, repair.fault)
     return bool(since and repair.fault and repair.fault.since and since < repair.fault.since)
 
 
-def _dated(node: Node, repair: Repair) -> datetime | None:
+def _is_past(read: Read, name: str) -> bool:
+    """Whether the read before it showed this broken node later: healthy again, or gone."""
+    previous, fault = read.previous, read.broken[name].condition
+    if not (previous and previous.clock and read.clock and read.clock < previous.clock):
+        return False
+    if name not in previous.nodes:
+        return previous.is_whole
+    since = _dated(previous.nodes[name], fault)
+    return bool(since and fault and fault.since and fault.since < since)
+
+
+def _dated(node: Node, fault: Condition | None) -> datetime | None:
     """When the condition that was the fault last changed."""
-    kind = repair.fault.type if repair.fault else "Ready"
+    kind = fault.type if fault else "Ready"
     return next((it.since for it in node.conditions if it.type == kind), None)
 
 
@@ -101,8 +115,8 @@ def _is_a_repair(node: Node, status: RepairStatus, at: datetime) -> bool:
 
 def _opened(read: Read, status: RepairStatus) -> Repair:
     node, pool, fault = read.nodes[status.node], read.view.pools[status.pool], status.condition
-    if fault and fault.since:
-        began = Between.exactly(min(read.at, max(fault.since, node.created or fault.since)))
+    if since := status.unhealthy_since:
+        began = Between.exactly(min(read.at, max(since, node.created or since)))
     else:
         began = read.since(node.created or read.last_whole_at or read.at)
     repair = Repair(
@@ -125,7 +139,7 @@ def _opened(read: Read, status: RepairStatus) -> Repair:
             idle_minutes=found.idle_minutes,
             idle_cost=found.idle_cost,
         ),
-        affected=tuple(outages.as_predicted(read, found)),
+        affected=tuple(outages.as_predicted(read, node.name, found)),
         trail=replace(
             repair.trail,
             empties_at=found.repair_starts if found.outcome == "delete-empty" else None,
@@ -162,12 +176,13 @@ def _is_gone(repair: Repair, read: Read) -> bool:
 
 
 def _removed(repair: Repair, read: Read) -> Repair:
-    removed = read.since(repair.opened_at)
-    return replace(without_waits(repair, removed), removed=removed, outcome=None, restored=None)
+    removed, consent = read.since(repair.opened_at), consent_to_removal(repair, read)
+    repair = without_waits(repair, removed)
+    return replace(repair, removed=removed, consent=consent, outcome=None, restored=None)
 
 
 def _recovered(repair: Repair, node: Node, read: Read) -> Repair:
-    since = _dated(node, repair)
+    since = _dated(node, repair.fault)
     if since and repair.began.latest < since <= read.at:
         restored = Between.exactly(since)
     else:
@@ -253,15 +268,11 @@ def _settle(repair: Repair, read: Read) -> Repair:
     if repair.ended_at:
         return repair
     repair = outages.with_outages(repair, read)
+    if _is_drained_first(repair, read):
+        repair = replace(repair, trail=replace(repair.trail, drained_first=True))
     if repair.removed and repair.outcome is None:
         outcome, explanation, inferred = verdict_on_removal(repair, read)
-        repair = replace(
-            repair,
-            outcome=outcome,
-            explanation=explanation,
-            inferred=inferred,
-            consent=read.consent_at_removal(repair.pool, repair.consent),
-        )
+        repair = replace(repair, outcome=outcome, explanation=explanation, inferred=inferred)
     if repair.removed and not repair.restored and read.is_whole:
         repair = replace(repair, restored=_restored(repair, repair.removed, read))
     left = repair.removed or repair.restored
@@ -272,13 +283,27 @@ def _settle(repair: Repair, read: Read) -> Repair:
     return replace(repair, ended_at=read.at) if is_over or is_given_up else repair
 
 
+def _is_drained_first(repair: Repair, read: Read) -> bool:
+    node = None if repair.removed else _node_of(repair, read)
+    if not (read.is_whole and node and node.deleting) or repair.trail.was_dead:
+        return False
+    has_left = any(
+        all(pod.terminating for pod in read.pods_on(node.name).get(it.workload, ()))
+        for it in repair.affected
+    )
+    replacement = read.nodes.get(repair.replacement or "")
+    is_replaced = replacement is not None and replacement.initialized
+    return has_left and not is_replaced and outages.are_homeless(repair, read)
+
+
 def _restored(repair: Repair, removed: Between, read: Read) -> Between | None:
     node = read.nodes.get(repair.replacement or "")
     if node is None:
         return None if is_missed(repair, read) else read.since(removed.earliest)
     if not node.initialized or node.name in read.broken:
         return None
-    ready = next((it.since for it in node.conditions if it.type == "Ready"), None)
+    # Its accelerators are of no use until it is initialized, which can be minutes after Ready.
+    ready = node.initialized_at or _dated(node, None)
     if ready and node.created and node.created <= ready <= read.at:
         return Between.exactly(ready)
     return read.since(node.created or removed.earliest)

@@ -67,6 +67,7 @@ class Affected(Value, frozen=True, kw_only=True):
     outages: tuple[Span, ...] | None = None  # With nothing serving. None when that is unknown.
     # It has nothing serving elsewhere, so a move between two reads may hide an outage.
     depends_on_node: bool = False
+    placed: int | None = None  # How many of its pods had a node before any left this one.
 
     @property
     def is_down(self) -> bool:
@@ -108,6 +109,7 @@ class Trail(Value, frozen=True, kw_only=True):
     was_full: bool = False
     empties_at: datetime | None = None  # When the forecast has it deleted as empty.
     was_dead: bool = False
+    drained_first: bool = False  # A read showed its pods evicted with nowhere to go.
     replaced_beside: bool = False  # A read showed it and its replacement together.
 
 

@@ -161,7 +161,7 @@ def _action(repair: Repair, status: RepairStatus, cluster: str) -> str:
         return ""
     advice = status.remedy.advice
     stopped = [short_name(it.workload) for it in repair.affected if it.depends_on_node]
-    if stopped and status.outcome != "vetoed":
+    if stopped and status.remedy.removes_first:
         advice += f" It takes {listing(stopped, most=2)} down."
     return f"{advice} Against {cluster}, run: {status.remedy.command}"
 

@@ -57,10 +57,16 @@ class Read:
     @cached_property
     def clock(self) -> datetime | None:
         """The newest time on any node. The read was taken no earlier."""
-        nodes = self.nodes.values()
-        times = [it.since for node in nodes for it in node.conditions]
-        times += [node.created for node in nodes]
+        times = [it.since for node in self.nodes.values() for it in node.conditions]
+        times += [node.created for node in self.nodes.values()]
         return max((it for it in times if it and it <= self.at), default=None)
+
+    @cached_property
+    def previous(self) -> "Read | None":
+        """The read before it, under today's decisions."""
+        return self.before and Read(
+            replace(self.context, view=self.before), self.approvals, self.at
+        )
 
     def pods_on(self, node: str | None) -> dict[str, list[Pod]]:
         """By workload. Those on no node are Pending."""
@@ -69,7 +75,7 @@ class Read:
     def is_dead(self, node: str | None) -> bool:
         """Its pods do not serve, although they can be listed as Ready for a while."""
         status = self.broken.get(node or "")
-        return bool(status and status.fault and status.fault.kills_node)
+        return bool(status and status.is_dead)
 
     def since(self, earliest: datetime) -> Between:
         """When something happened that this read shows, and the last whole one did not."""
@@ -82,11 +88,10 @@ class Read:
 
     def consent_at_removal(self, pool: str, earlier: Consent) -> Consent:
         """The node went at some time between the read that gave `earlier` and this one."""
-        now = self.consent(pool)
-        if now == "missing" and earlier == "given" and self.before and pool in self.before.pools:
+        now, previous = self.consent(pool), self.previous
+        if now == "missing" and earlier == "given" and previous and pool in previous.view.pools:
             # The removal itself can leave a service short of the replica that consent rests on.
-            as_it_was = replace(self.context, view=self.before)
-            now = "given" if _consent(as_it_was, self.approvals, pool) == "given" else now
+            now = "given" if previous.consent(pool) == "given" else now
         if now == earlier:
             return now
         return "given" if {now, earlier} == {"given", "not-needed"} else "unknown"

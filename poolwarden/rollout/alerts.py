@@ -164,8 +164,8 @@ def _waiting_for_room(team: str, pools: list[str], policies: Policies) -> Rule:
         team,
         "KarpenterRepairWaitingOnCapacity",
         "critical",
-        f"{{{{ $labels.name }}}} has been unhealthy for an hour, and {_POOL} may have no room to "
-        "replace it.",
+        f"{{{{ $labels.name }}}} of {_POOL} has been unhealthy for an hour. The pool may have no "
+        "room to replace it, or the node is vetoed, or repair is off.",
         f"group by (nodepool, name) ({nodes})\nunless on (nodepool) ALERTS{{{others}}}",
         "1h",
     )

@@ -16,13 +16,13 @@ from poolwarden.karpenter.policies import Policies, Policy, watches
 from poolwarden.rules import breaker, budgets, capacity, versions
 from poolwarden.rules.budget_values import UNHEALTHY
 from poolwarden.rules.cluster import ClusterView, PoolView
-from poolwarden.rules.forecast import room
+from poolwarden.rules.forecast import consolidation, room
 from poolwarden.rules.forecast.admission import Admitted, admit
 from poolwarden.rules.forecast.faults import Fault
 from poolwarden.rules.forecast.node_forecast import NodeForecast, follow_node
 from poolwarden.rules.forecast.scenario import FailedNode, NodeTrace, Scenario
 from poolwarden.rules.forecast.values import RepairOutcome, StatedFacts
-from poolwarden.rules.wording import count, length
+from poolwarden.rules.wording import count, length, listing, moment, short_name
 
 Cause = Literal["toleration", "veto", "breaker", "budget", "capacity", "off", "unknown"]
 
@@ -41,6 +41,11 @@ _ACTIONS: dict[RepairOutcome, str] = {
     "delete-empty": "Karpenter deletes the node, which is empty by then.",
     "legacy-delete": "Karpenter deletes the node with no drain and no replacement first.",
 }
+_NEXT_OBSTACLES: dict[RepairOutcome, str] = {
+    "blocked-breaker": "the breaker",
+    "held": "a hold",
+    "blocked-capacity": "the full pool",
+}
 _NODE_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _XID = re.compile(r"XID([0-9]{1,4})")
 
@@ -56,6 +61,7 @@ class Remedy(Struct, frozen=True):
 
     advice: str
     command: str
+    removes_first: bool = True  # Its pods stop before a replacement exists.
 
 
 class RepairStatus(Struct, frozen=True, kw_only=True):
@@ -73,6 +79,9 @@ class RepairStatus(Struct, frozen=True, kw_only=True):
     veto_command: str | None = None
     remedy: Remedy | None = None
     fault: Fault | None = None
+    # These two are of all its faults, and not only of the one that is acted on.
+    unhealthy_since: datetime | None = None
+    is_dead: bool = False
     tolerated_until: datetime | None = None  # Past or to come. None if the fault has no time.
     # The pool's limit or its stated reservation leaves no slot. Nothing about it is assumed.
     surely_full: bool = False
@@ -122,7 +131,8 @@ def repairs_in(
 
 def _repair(now: Scenario, pool: PoolView, failed_node: FailedNode) -> RepairStatus:
     node = failed_node.node
-    symptom = min(_symptoms(node, now), key=lambda it: it.precedence, default=None)
+    symptoms = list(_symptoms(node, now))
+    symptom = min(symptoms, key=lambda it: it.precedence, default=None)
     repair = RepairStatus(
         node=node.name,
         pool=pool.name,
@@ -131,6 +141,8 @@ def _repair(now: Scenario, pool: PoolView, failed_node: FailedNode) -> RepairSta
         workloads=tuple(occupant.view.key for occupant in failed_node.occupants),
         vetoed=node.vetoed,
         fault=symptom.fault if symptom else None,
+        unhealthy_since=min(filter(None, (it.condition.since for it in symptoms)), default=None),
+        is_dead=any(it.fault.kills_node for it in symptoms),
         tolerated_until=symptom.tolerated_until if symptom else None,
         surely_full=_is_surely_full(now),
     )
@@ -161,7 +173,10 @@ def _repair(now: Scenario, pool: PoolView, failed_node: FailedNode) -> RepairSta
     if isinstance(admitted, Admitted) and not admitted.legacy and node.initialized:
         waits += _budget_waits(scenario, symptom.due)
     if forecast.outcome in _CAUSES:
-        waits.append(_obstacle(scenario, forecast))
+        wait = _obstacle(scenario, forecast)
+        if repair.is_dead and wait.cause != "unknown":
+            wait = replace(wait, message=_consolidation(now, pool, failed_node) or wait.message)
+        waits.append(wait)
     repair = replace(
         repair,
         state="waiting" if waits else "due",
@@ -179,6 +194,20 @@ def _repair(now: Scenario, pool: PoolView, failed_node: FailedNode) -> RepairSta
     return replace(repair, remedy=_remedy(trace, repair, symptom.wait))
 
 
+def _consolidation(now: Scenario, pool: PoolView, failed_node: FailedNode) -> str | None:
+    """A dead node that repair leaves alone still goes, if it is empty."""
+    if failed_node.occupants:
+        return None
+    dead = Scenario(now.cluster, pool, at=now.at, fault=now.fault, failed=0, facts=now.facts)
+    minutes = consolidation.deleted_after(NodeTrace(dead, failed_node))
+    if minutes is None:
+        return None
+    return (
+        "Repair leaves it alone, but it is empty, so consolidation may delete it from "
+        f"{moment(dead.time(minutes))}, whatever the gate, hold or veto."
+    )
+
+
 def _is_surely_full(scenario: Scenario) -> bool:
     size = scenario.facts.reservation_size
     fills_reservation = scenario.reserved_only and size is not None and size <= scenario.held_slots
@@ -190,7 +219,7 @@ def _remedy(trace: NodeTrace, repair: RepairStatus, minutes: float) -> Remedy | 
     if not _NODE_NAME.fullmatch(repair.node):
         return None
     if repair.outcome == "vetoed" and repair.veto_command:
-        return Remedy("Ask whoever set the veto, then lift it.", repair.veto_command)
+        return _lifting(trace, repair.veto_command)
     match repair.outcome:
         case "blocked-breaker":
             advice = "Rule out a shared cause, then remove one broken node at a time."
@@ -202,8 +231,30 @@ def _remedy(trace: NodeTrace, repair: RepairStatus, minutes: float) -> Remedy | 
             return None
     risk, unbounded = room.slot_risk(trace, minutes)
     advice += " That stops its pods before a replacement exists."
-    command = f"kubectl delete node/{repair.node} --wait=false"
-    return Remedy(f"{advice} {risk}" if unbounded else advice, command)
+    if unbounded:
+        advice += f" {risk}"
+    if blockers := _drain_blockers(trace, repair):
+        advice += f" The drain will hang until you delete its pods of {listing(blockers, most=2)}."
+    return Remedy(advice, f"kubectl delete node/{repair.node} --wait=false")
+
+
+def _lifting(trace: NodeTrace, command: str) -> Remedy:
+    failed_node = replace(trace.failed_node, node=replace(trace.failed_node.node, vetoed=False))
+    outcome = follow_node(NodeTrace(trace.scenario, failed_node)).outcome
+    advice = "Ask whoever set the veto, then lift it."
+    if outcome in _NEXT_OBSTACLES:
+        advice += f" That alone does not free it: {_NEXT_OBSTACLES[outcome]} comes next."
+    elif outcome == "terminate-first":
+        advice += f" Then {_ACTIONS[outcome]}"
+    return Remedy(advice, command, removes_first=outcome == "terminate-first")
+
+
+def _drain_blockers(trace: NodeTrace, repair: RepairStatus) -> list[str]:
+    """Unlike a repair, a removal by hand has no deadline but the NodeClaim's own."""
+    node, occupants = trace.failed_node.node, trace.failed_node.occupants
+    if repair.is_dead or node.termination_grace_seconds is not None:
+        return []
+    return [short_name(it.view.key) for it in occupants if it.view.resists_eviction]
 
 
 class _Overdue(Fault, frozen=True):

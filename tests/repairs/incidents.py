@@ -15,6 +15,13 @@ def at(minutes):
     return START + timedelta(minutes=minutes)
 
 
+def _true_since(times):
+    return [
+        {"type": kind, "status": "True", "lastTransitionTime": at(minutes).isoformat()}
+        for kind, minutes in times.items()
+    ]
+
+
 class Incident(Dump):
     """Times are minutes after START. Repair is on, and no budget freezes it."""
 
@@ -54,14 +61,37 @@ class Incident(Dump):
 
     def moves_pods(self, source, target, *, ready=True):
         """None is no node, where a pod is Pending."""
-        for pod in self.items:
-            is_app = pod["kind"] == "Pod" and pod["metadata"]["namespace"] != "kube-system"
-            if is_app and pod["spec"].get("nodeName") == source:
-                pod["spec"]["nodeName"] = target
-                pod["status"] = {
-                    "phase": "Running" if target else "Pending",
-                    "conditions": [{"type": "Ready", "status": str(bool(target and ready))}],
-                }
+        for pod in self._apps_on(source):
+            pod["spec"]["nodeName"] = target
+            pod["status"] = {
+                "phase": "Running" if target else "Pending",
+                "conditions": [{"type": "Ready", "status": str(bool(target and ready))}],
+            }
+        return self
+
+    def evicts(self, node, minutes, *, stuck=False):
+        """Each pod gets a Pending successor. On a dead node, the old one is `stuck` terminating."""
+        for pod in self._apps_on(node):
+            successor, when = copy.deepcopy(pod), at(minutes).isoformat()
+            name = f"{pod['metadata']['name']}x"
+            successor["metadata"].update(name=name, creationTimestamp=when)
+            successor["spec"]["nodeName"], successor["status"] = None, {"phase": "Pending"}
+            pod["metadata"]["deletionTimestamp"] = when
+            self.items = [*(it for it in self.items if stuck or it is not pod), successor]
+        return self
+
+    def starts_pods(self, node, scheduled, ready):
+        """Those that are Pending."""
+        times = {"PodScheduled": scheduled, "Ready": ready}
+        for pod in self._apps_on(None):
+            pod["spec"]["nodeName"] = node
+            pod["status"] = {"phase": "Running", "conditions": _true_since(times)}
+        return self
+
+    def initializes(self, node, minutes):
+        status = {"nodeName": node, "conditions": _true_since({"Initialized": minutes})}
+        claim = {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "status": status}
+        self.items.append(claim | {"metadata": {"name": f"claim-{node}"}})
         return self
 
     def removes(self, node):
@@ -83,6 +113,11 @@ class Incident(Dump):
 
     def replaces(self, node, successor, minutes):
         return self.launches(successor, minutes).moves_pods(node, successor).removes(node)
+
+    def _apps_on(self, node):
+        pods = (it for it in self.items if it["kind"] == "Pod")
+        apps = (it for it in pods if it["metadata"]["namespace"] != "kube-system")
+        return [it for it in apps if it["spec"].get("nodeName") == node]
 
     def _born(self, node, minutes):
         node["metadata"]["creationTimestamp"] = at(minutes).isoformat()

@@ -20,12 +20,13 @@ class Log:
     """The core alone, given one read after another."""
 
     def __init__(self):
-        self.repairs, self.notices, self.whole_at = [], [], None
+        self.repairs, self.notices, self.whole_at, self.view = [], [], None, None
 
     def read(self, dump, minutes, *, is_upload=False):
         snapshot = dump.snapshot() if isinstance(dump, Incident) else dump
         context = ClusterContext(assess(snapshot))
-        read = Read(context, Approvals(), at(minutes), self.whole_at, is_upload=is_upload)
+        read = Read(context, Approvals(), at(minutes), self.whole_at, self.view, is_upload)
+        self.view = context.view
         ended = [it for it in self.repairs if it.ended_at]
         lasting = [it for it in self.repairs if not it.ended_at]
         last = {it.node: it for it in ended if it.node in read.broken}
@@ -304,3 +305,149 @@ def test_a_zonal_failure_gives_each_team_one_notice_and_one_ending():
 def test_a_parked_node_does_not_silence_one_that_fails_later():
     dump = Incident().vetoed("web-1").vetoed("web-2").fails("web-1", 0)
     assert Log().read(dump, 35).read(dump.fails("web-2", 300), 335).kinds == ["waits", "waits"]
+
+
+def replaced_unseen(evicted):
+    """web-20 joins at 31 and is initialized at 32. Its pods take two minutes to start."""
+    dump = Incident().fails("web-1", 0)
+    log = Log().read(dump, 5)
+    dump.evicts("web-1", evicted).removes("web-1").launches("web-20", 31).initializes("web-20", 32)
+    scheduled = max(32, evicted)
+    return log.read(dump.starts_pods("web-20", scheduled, scheduled + 2), 120).only
+
+
+@pytest.mark.parametrize(
+    ("evicted", "outcome", "outage"),
+    [
+        (33, "replace-first", Range(2, 3)),
+        (28, "terminate-first", Range(6, 29)),
+        (31.5, "unknown", Range(0, 29)),
+        (90, "unknown", Range(0, 87)),  # A later rollout has hidden the repair's own pods.
+    ],
+)
+def test_the_times_on_new_pods_show_an_order_that_no_read_saw(evicted, outcome, outage):
+    repair = replaced_unseen(evicted)
+    assert (repair.outcome, repair.inferred) == (outcome, outcome != "unknown")
+    assert repair.outages(at(120))[MAILER] == outage
+
+
+def test_an_outage_ends_when_its_pod_is_ready_and_idle_time_when_the_node_is_initialized():
+    dump = Incident(terminateFirstRepair=True).loses_gpu("vision-gpu-1", 0)
+    log = Log().read(dump, 5).read(dump.evicts("vision-gpu-1", 10).removes("vision-gpu-1"), 15)
+    log.read(dump, 600, is_upload=True)  # The same file, uploaded again.
+    dump.launches("vision-gpu-7", 20).initializes("vision-gpu-7", 26)
+    repair = log.read(dump.starts_pods("vision-gpu-7", 26, 38), 610).only
+    assert repair.outages(at(610)) == {PHOTO_SEARCH: Range(23, 33)}
+    assert repair.idle_minutes(at(610)) == Range(26, 26)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "read_before", "longest"), [((27, 27), False, 7), ((27, 28), True, 6)]
+)
+def test_replicas_that_all_died_were_down_although_no_read_saw_it(nodes, read_before, longest):
+    dump = Incident().launches("web-28", -900).launches("web-27", -900)
+    dump.with_app("shop", "twins", "web", nodes=nodes)
+    log = Log().read(dump, -5) if read_before else Log()
+    for minutes, number in enumerate(sorted(set(nodes))):
+        dump.dies(f"web-{number}", minutes).evicts(f"web-{number}", 5, stuck=True)
+    repair = log.read(dump.starts_pods("web-0", 5, 7), 10).of("web-27")
+    assert repair.outages(at(10))["shop/Deployment/twins"] == Range(0, longest)
+
+
+def test_a_node_first_seen_drained_still_has_its_services():
+    dump = Incident(terminateFirstRepair=True)
+    log = Log().read(dump, -5)
+    dump.loses_gpu("vision-gpu-1", 0).drains("vision-gpu-1", 10).evicts("vision-gpu-1", 10)
+    repair = log.read(dump, 13).read(dump.removes("vision-gpu-1"), 18).only
+    assert repair.outages(at(18)) == {PHOTO_SEARCH: Range(5, None)}
+    assert repair.lacks_consent
+
+
+def test_a_node_drained_before_its_replacement_came_did_not_go_second():
+    dump = Incident(legacyNodeRepair=True).fails("web-1", 0)
+    log = Log().read(dump, 5).read(dump.drains("web-1", 30).evicts("web-1", 30), 31)
+    log.read(dump.launches("web-20", 32).starts_pods("web-20", 33, 34), 35)
+    assert log.read(dump.removes("web-1"), 40).only.lacks_consent
+
+
+def test_a_pod_that_was_pending_anyway_makes_no_terminate_first():
+    dump = Incident().with_app("shop", "crowd", "web", nodes=(1, 2, 3)).fails("web-1", 0)
+    dump.find("Pod", "crowd-2")["spec"]["nodeName"] = None
+    log = Log().read(dump, 28).read(dump.moves_pods("web-1", "web-0").removes("web-1"), 33)
+    assert (log.only.outcome, log.only.ended_at) == ("replace-first", at(33))
+
+
+def test_a_node_has_been_broken_since_its_first_fault_and_is_dead_by_any():
+    dump = Incident().fails("vision-gpu-1", 0).loses_gpu("vision-gpu-1", 50)
+    repair = Log().read(dump.dies("vision-gpu-1", 100), 200).only
+    assert repair.idle_minutes(at(200)) == Range(200, None)
+    assert repair.outages(at(200)) == {PHOTO_SEARCH: Range(100, None)}
+
+
+@pytest.mark.parametrize(
+    ("arrange", "reads", "consent"),
+    [
+        (lambda it: it, (40, 45), "missing"),
+        (lambda it: it.vetoed("search-1"), (40, 45), "missing"),  # It may have been lifted.
+        (lambda it: it, (2, 7), "not-needed"),
+        (lambda it: it, (2, 25), "unknown"),
+        (lambda it: it.with_budgets("search", {"nodes": "0"}), (40, 45), "not-needed"),
+        (lambda it: it.fails("search-0", 0).fails("search-2", 0), (40, 45), "unknown"),
+    ],
+)
+def test_nobody_is_accused_of_a_removal_that_repair_could_not_have_made(arrange, reads, consent):
+    dump = arrange(Incident(terminateFirstRepair=True).fails("search-1", 0))
+    repair = Log().read(dump, reads[0]).read(dump.removes("search-1"), reads[1]).of("search-1")
+    assert (repair.outcome, repair.consent) == ("terminate-first", consent)
+
+
+def test_the_nodes_of_a_pool_that_is_being_deleted_were_not_terminated_first():
+    dump = Incident(terminateFirstRepair=True).fails("search-1", 0)
+    log = Log().read(dump, 25)
+    dump.find("NodePool", "search")["metadata"]["deletionTimestamp"] = at(26).isoformat()
+    repair = log.read(dump.removes("search-1"), 45).only
+    assert (repair.outcome, repair.may_lack_consent) == ("unknown", False)
+
+
+@pytest.mark.parametrize(
+    "since",
+    [
+        lambda it: it.recovers("vision-gpu-1", 30, GPU),
+        lambda it: it.replaces("vision-gpu-1", "vision-gpu-7", 30),
+    ],
+)
+def test_an_old_upload_sends_nobody_to_delete_a_node_that_is_healthy_or_gone(since):
+    dump = Incident().loses_gpu("vision-gpu-1", 0)
+    old = dump.snapshot()
+    log = Log().read(since(dump), 40).read(old, 50, is_upload=True)
+    assert log.repairs == log.notices == []
+
+
+@pytest.mark.parametrize(
+    ("gate", "warning"),
+    [
+        (False, "That alone does not free it: the full pool comes next."),
+        (True, "removes the node before a replacement exists. It takes photo-search down."),
+    ],
+)
+def test_a_notice_says_what_follows_a_lifted_veto(gate, warning):
+    dump = Incident(terminateFirstRepair=gate).vetoed("vision-gpu-1").loses_gpu("vision-gpu-1", 0)
+    [notice] = Log().read(dump, 15).notices
+    assert warning in notice.body
+
+
+def test_a_notice_names_the_pods_that_would_hang_a_removal_by_hand():
+    dump = Incident().with_app("vision", "trainer", "vision-gpu", nodes=(2,))
+    keep = {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}
+    dump.find("Deployment", "trainer")["spec"]["template"]["metadata"].update(keep)
+    dump.find("Pod", "trainer-0")["metadata"].update(keep)
+    [notice] = Log().read(dump.loses_gpu("vision-gpu-2", 0), 15).notices
+    assert "The drain will hang until you delete its pods of trainer." in notice.body
+
+
+def test_a_vetoed_dead_node_is_not_said_to_stay_if_consolidation_will_take_it():
+    frozen = {"nodes": "0", "schedule": "0 20 * * *", "duration": "3h"}
+    dump = Incident().with_budgets("web", frozen, {"nodes": "3"}).vetoed("web-1").dies("web-1", 0)
+    [notice] = Log().read(dump.evicts("web-1", 5, stuck=True), 35).notices
+    assert "consolidation may delete it from 23:00 UTC" in notice.body
+    assert "stays broken" not in notice.body

@@ -96,6 +96,9 @@ def _join(
         created=moment(metadata.creation_timestamp),
         registered=registered,
         initialized=initialized,
+        initialized_at=moment(claimed["Initialized"].last_transition_time)
+        if "Initialized" in holds
+        else None,
         deleting=bool(
             metadata.deletion_timestamp
             or claim_metadata.deletion_timestamp

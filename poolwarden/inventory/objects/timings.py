@@ -51,7 +51,9 @@ def true_since(status: wire.Status) -> dict[str, str | None]:
     return since
 
 
-def start_of(name: str, status: wire.Status, since: Mapping[str, str | None]) -> Sample | None:
+def start_of(
+    name: str, created: str | None, status: wire.Status, since: Mapping[str, str | None]
+) -> Sample | None:
     """From a pod's scheduling until it was Ready. `since` is its `true_since`."""
     scheduled, ready = moment(since.get("PodScheduled")), moment(since.get("Ready"))
     if not (scheduled and ready and _SECOND <= (took := ready - scheduled) <= _LONGEST_START):
@@ -70,7 +72,8 @@ def start_of(name: str, status: wire.Status, since: Mapping[str, str | None]) ->
             last_started = started
     if not _SHORTEST_WARM_UP <= ready - last_started <= _LONGEST_WARM_UP:
         return None
-    return Sample(name=name, at=scheduled, seconds=took.seconds)
+    born = scheduled if created == since["PodScheduled"] else moment(created)
+    return Sample(name=name, at=scheduled, seconds=took.seconds, created=born)
 
 
 def ready_since(nodes: Mapping[str, wire.Object]) -> dict[str | None, datetime | None]:

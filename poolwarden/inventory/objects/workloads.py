@@ -89,7 +89,7 @@ class WorkloadIndex:
         if name not in group.by_name:
             self.pod_sets.add_pod(key, pod, metadata, spec)
         group.add(name, pod, metadata, spec)
-        if start := timings.start_of(name, status, since):
+        if start := timings.start_of(name, metadata.creation_timestamp, status, since):
             group.starts[name] = start
 
     def _pod(self, node: str | None, ready: bool, terminating: bool) -> Pod:

@@ -128,10 +128,8 @@ class SourceFile:
     def documents(self) -> tuple["YamlDocument", ...]:
         documents, start, lines = [], 0, self.lines_above
         for part in self._parts:
-            for node, data in part.documents:
-                documents.append(
-                    YamlDocument(self, data, node, start + node.start_mark.index, lines)
-                )
+            for position, (offset, data) in enumerate(part.documents):
+                documents.append(YamlDocument(self, data, part, position, start + offset, lines))
             start, lines = start + len(part.text), lines + part.lines
         return tuple(documents)
 
@@ -189,12 +187,14 @@ class Document:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class YamlDocument(Document):
-    node: yaml.Node
+    part: Part
+    position: int  # Among the part's documents.
     start: int
     lines_above: int  # Of the text that the node's marks count from.
 
     def source_of(self, path: Path) -> Source:
-        node, line = self.node, self.node.start_mark.line
+        node = self.part.nodes[self.position]
+        line = node.start_mark.line
         for step in path:
             if isinstance(node, yaml.MappingNode):
                 pairs = [pair for pair in node.value if pair[0].value == step]

@@ -66,7 +66,7 @@ def test_an_edit_reads_only_the_document_that_it_changed(monkeypatch, in_one_fil
     checkout = checkout.apply(SetNodeLimit("pool-7", 2))
     assert len(checkout.pools) == 30
     read = []
-    for name in ("compose_documents", "read_files"):
+    for name in ("Part", "read_files"):
         real = getattr(parts, name)
         monkeypatch.setattr(parts, name, lambda x, real=real: read.append(str(x)) or real(x))
     assert len(checkout.apply(SetNodeLimit("pool-7", 3)).pools) == 30

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import yaml
@@ -16,6 +16,8 @@ from poolwarden.sources.yaml.spans import comment_ranges
 
 _DOCUMENT_START = re.compile(r"(?<=\n)(?=---(?:\s|\Z))")
 _ANCHOR = re.compile(r"[\s\[{,]&[^\s&]")
+_SHORT = 8_000  # Characters.
+_recent_nodes = lru_cache(maxsize=64)(compose_documents)
 
 
 class Part:
@@ -23,11 +25,20 @@ class Part:
         self.text = text
         self.lines = text.count("\n")
         self.error: InputError | None = None
-        self.documents: list[tuple[yaml.Node, Any]] = []
+        self.documents: list[tuple[int, Any]] = []  # Where each starts, and its data.
         try:
-            self.documents = [(node, plain_value(node)) for node in compose_documents(text)]
+            self.documents = [(node.start_mark.index, plain_value(node)) for node in self.nodes]
         except InputError as error:
             self.error = error.with_traceback(None)
+
+    @property
+    def nodes(self) -> list[yaml.Node]:
+        """They take many times the memory of the data, so a short text is parsed again for them."""
+        return _recent_nodes(self.text) if len(self.text) <= _SHORT else self._kept_nodes
+
+    @cached_property
+    def _kept_nodes(self) -> list[yaml.Node]:
+        return compose_documents(self.text)
 
     @cached_property
     def comments(self) -> list[str]:

@@ -192,8 +192,12 @@ class YamlDocument(Document):
     start: int
     lines_above: int  # Of the text that the node's marks count from.
 
+    @property
+    def node(self) -> yaml.Node:
+        return self.part.nodes[self.position]
+
     def source_of(self, path: Path) -> Source:
-        node = self.part.nodes[self.position]
+        node = self.node
         line = node.start_mark.line
         for step in path:
             if isinstance(node, yaml.MappingNode):

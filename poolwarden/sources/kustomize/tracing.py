@@ -88,10 +88,18 @@ class Field:
 @dataclass(eq=False, slots=True)
 class TracedObject:
     defined: Manifest
-    root: Field
+    _root: Field
     name: str
     namespace: str
     earlier_names: set[str] = field(default_factory=set)
+    unmerged: list[Manifest] = field(default_factory=list)
+
+    @property
+    def root(self) -> Field:
+        """Patches are merged only when asked for, since an edit is about one object of hundreds."""
+        while self.unmerged:
+            self._root.merge(self.unmerged.pop(0))
+        return self._root
 
     def rename(self, name: str) -> None:
         self.earlier_names.add(self.name)
@@ -131,17 +139,20 @@ class Tracer:
         self._inputs, self._deployer = inputs, deployer
         self._repository = repository
         self._folder = folder
-        self._by_kind: dict[str, list[TracedObject]] = {}
+        self._by_kind: dict[str, dict[str, list[TracedObject]]] = {}  # Then by name.
         self._visits = 0
 
     def find(self, rendered: Manifest) -> TracedObject | None:
         kind = rendered.kind
         if kind not in self._by_kind:
             self._visits = 0
-            self._by_kind[kind] = self._build(self._folder, kind, [])
+            objects = self._build(self._folder, kind, [])
             if self._deployer:
-                self._transform(self._deployer, self._by_kind[kind])
-        found = [each for each in self._by_kind[kind] if each.name == rendered.name]
+                self._transform(self._deployer, objects)
+            self._by_kind[kind] = {}
+            for each in objects:
+                self._by_kind[kind].setdefault(each.name, []).append(each)
+        found = self._by_kind[kind].get(rendered.name, [])
         if len(found) > 1:
             found = [x for x in found if x.namespace == rendered.word("metadata", "namespace")]
         return found[0] if len(found) == 1 else None
@@ -180,9 +191,12 @@ class Tracer:
             self._patch(entry, objects)
         for entry in settings.children("replicas"):
             for each in objects:
-                spec = each.root.child("spec")
                 is_named = entry.word("name") in (each.name, *each.earlier_names)
-                if is_named and each.defined.kind != "NodePool" and spec:
+                if (
+                    is_named
+                    and each.defined.kind != "NodePool"
+                    and (spec := each.root.child("spec"))
+                ):
                     _set(spec, "replicas", Field(entry.child("count")))
 
     def _patch(self, entry: Manifest, objects: list[TracedObject]) -> None:
@@ -197,7 +211,7 @@ class Tracer:
                     if part.word("path") == "/metadata/name":
                         each.rename(part.word("value"))
                 elif part.get("$patch") != "delete":
-                    each.root.merge(part)
+                    each.unmerged.append(part)
                 elif each in objects:
                     objects.remove(each)
 

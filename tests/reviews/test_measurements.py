@@ -144,3 +144,16 @@ def test_the_same_read_again_stores_nothing(world):
         assert world.upload(taking(5, launch=7, day=1)).result["changed"] is False
     writes = [it["sql"] for it in queries if it["sql"].startswith(("INSERT", "UPDATE"))]
     assert not [it for it in writes if "fleet_snapshot" in it or "reviews_signoff" in it]
+
+
+def test_what_was_accepted_is_not_taken_from_the_repair_that_brought_the_new_times(world):
+    world.sign(world.propose(API, ACCEPT), "outsider")
+    mid_repair = taking()
+    mid_repair.items.remove(mid_repair.find("Node", "search-0"))
+    for pod in mid_repair.items:
+        if pod["kind"] == "Pod" and pod["spec"].get("nodeName") == "search-0":
+            pod["spec"]["nodeName"], pod["status"] = None, {"phase": "Pending"}
+    world.upload(mid_repair)
+    world.upload(taking(40, day=1))
+    [notice] = told()
+    assert "When it was accepted, that was 11 to 25 minutes." in notice.body

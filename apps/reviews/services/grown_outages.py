@@ -1,7 +1,7 @@
 """Tells a team when an outage that it accepted has grown to more than twice what it was shown.
 
 A page seals its figures into the signature. For any other signature they are worked out here, from
-the last read before the times change, so that signing never waits for a forecast.
+the last read before the times or the pool change, so that signing never waits for a forecast.
 """
 
 from collections import defaultdict
@@ -107,13 +107,15 @@ def _judge(
         was_here = (
             service in earlier.view.workloads and pool in earlier.view.workloads[service].pools
         )
-        if not was_here or times == times_behind(earlier.view, pool, service):
+        if not was_here or _state(earlier, pool, service) == _state(context, pool, service):
             return None
         shown = outage_now(earlier, approvals, *asked, service, signoff.at)
     elif shown.is_told or times == shown.judged_on:
         return None
-    # At the same hour, or a budget's schedule would pass for growth.
-    now = outage_now(context, approvals, *asked, service, shown.at)
+    now = shown
+    if times != shown.judged_on:
+        # At the same hour, or a budget's schedule would pass for growth.
+        now = outage_now(context, approvals, *asked, service, shown.at)
     sentence = _growth(shown, now)
     judged = msgspec.structs.replace(shown, judged_on=times, is_told=sentence is not None)
     signoff.outages_shown = {**(signoff.outages_shown or {}), service: msgspec.to_builtins(judged)}
@@ -128,6 +130,13 @@ def _judge(
             after={"team": seat.team, "service": service, "shown": shown.down, "now": now.down},
         )
     return sentence
+
+
+def _state(context: ClusterContext, pool: str, service: str) -> tuple[object, ...]:
+    """New times often follow a repair, and a pool in mid-repair is not the one that was signed."""
+    view = context.view
+    nodes = {pod.node for pod in view.workloads[service].workload.pods}
+    return times_behind(view, pool, service), len(view.pools[pool].members), nodes
 
 
 def _growth(shown: ShownOutage, now: ShownOutage) -> str | None:

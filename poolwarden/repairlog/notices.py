@@ -25,6 +25,8 @@ from poolwarden.rules.wording import count, listing, short_name
 # For this long a notice covers the pool's other nodes, and a relapse is given time to clear.
 QUIET = timedelta(hours=1)
 RELAPSE_WITHIN = timedelta(days=1)
+# A zone's nodes return one by one, and as the breaker lifts, the last of them meet another cause.
+_HEALING = timedelta(minutes=15)
 _LONGEST_BODY = 500  # A chat shows no more, and half a command must never be pasted.
 
 
@@ -51,11 +53,18 @@ def with_waiting_told(
         for told in it.told
         if read.at - told.at < QUIET and not it.ended_at
     }
+    healing = {
+        it.pool
+        for it in (*ended, *repairs)
+        if it.outcome == "recovered" and it.restored and read.at - it.restored.latest < _HEALING
+    }
     found, news = [], defaultdict(list)
     for repair in repairs:
         is_relapse = repair.relapse or (repair.opened_at == read.at and repair.node in recovered)
         told = list(repair.told)
         for team, cause in _still_to_tell(repair, read, is_relapse=is_relapse):
+            if repair.pool in healing and any(it.team == team for it in repair.told):
+                continue
             if earlier := lately.get((team, repair.pool, cause)):
                 told.append(earlier)
             else:

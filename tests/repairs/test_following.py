@@ -451,3 +451,24 @@ def test_a_vetoed_dead_node_is_not_said_to_stay_if_consolidation_will_take_it():
     [notice] = Log().read(dump.evicts("web-1", 5, stuck=True), 35).notices
     assert "consolidation may delete it from 23:00 UTC" in notice.body
     assert "stays broken" not in notice.body
+
+
+@pytest.mark.parametrize(("recovers", "then"), [(True, "ended"), (False, "waits")])
+def test_a_zone_that_returns_node_by_node_is_no_news_unless_one_stays_broken(recovers, then):
+    dump = Incident().dies("search-0", 0).dies("search-1", 0).dies("search-2", 0)
+    log = Log().read(dump, 31)
+    log.read(dump.recovers("search-0", 40, "Ready").recovers("search-1", 40, "Ready"), 41)
+    assert (log.of("search-2").waits_for_a_person.cause, log.kinds) == ("capacity", ["waits"])
+    if recovers:
+        dump.recovers("search-2", 43, "Ready")
+    assert log.read(dump, 56).kinds == ["waits", then]
+
+
+def test_an_owner_who_takes_over_midway_is_told_and_both_hear_of_the_end():
+    dump = Incident().with_app("vision", "ranker", "vision-gpu", nodes=(2,), team="first")
+    log = Log().read(dump.loses_gpu("vision-gpu-2", 0), 15)
+    dump.find("Deployment", "ranker")["metadata"]["labels"]["team"] = "second"
+    log.read(dump, 20).read(dump.recovers("vision-gpu-2", 22, GPU), 25)
+    waits, new_owner, ended = log.notices
+    assert ("first" in waits.teams, new_owner.teams) == (True, ["second"])
+    assert {"first", "second"} <= set(ended.teams)

@@ -64,9 +64,9 @@ class Read:
     @cached_property
     def previous(self) -> "Read | None":
         """The read before it, under today's decisions."""
-        return self.before and Read(
-            replace(self.context, view=self.before), self.approvals, self.at
-        )
+        if self.before is None:
+            return None
+        return Read(replace(self.context, view=self.before), self.approvals, self.at)
 
     def pods_on(self, node: str | None) -> dict[str, list[Pod]]:
         """By workload. Those on no node are Pending."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from django import template
 from django.contrib.humanize.templatetags.humanize import naturaltime
-from django.forms.utils import flatatt
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
@@ -77,19 +76,17 @@ def with_code(text: object) -> SafeString:
     return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(str(text))))
 
 
-@register.simple_tag(takes_context=True)
+@register.inclusion_tag("parts/link_to.html", takes_context=True)
 def link_to(
-    context: template.Context, route: str, label: str, *args: object, **attributes: str
-) -> SafeString:
+    context: template.Context, route: str, label: str, *args: object, css_class: str = ""
+) -> dict[str, object]:
     """A navigation link that marks itself when it leads to the current page."""
     url = reverse(route, args=args)
-    if url == context["request"].path:
-        attributes["aria-current"] = "page"
-    return format_html('<a href="{}"{}>{}</a>', url, flatatt(dict(attributes)), label)
+    is_current = url == context["request"].path
+    return {"url": url, "label": label, "css_class": css_class, "is_current": is_current}
 
 
-@register.simple_tag
-def submit_once() -> SafeString:
+@register.inclusion_tag("parts/submit_once.html")
+def submit_once() -> dict[str, str]:
     """Goes in every form that posts, so that a double click or a reload acts once."""
-    field = '<input type="hidden" name="{}" value="{}">'
-    return format_html(field, submissions.FIELD, secrets.token_urlsafe(24))
+    return {"name": submissions.FIELD, "value": secrets.token_urlsafe(24)}

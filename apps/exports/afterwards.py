@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
+from apps.exports.contents import ClusterOutcome
 from apps.exports.diff_view import REPOSITORY_HEADING
-from apps.exports.models import ClusterOutcome, Export, PullRequest
+from apps.exports.models import Export, PullRequest
 from apps.jobs.models import Job
 
 

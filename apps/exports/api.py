@@ -201,7 +201,7 @@ class ClusterDelivery(APIView):
         delivery = {
             "pull_requests": selectors.open_pull_requests(found),
             "drift": [{"decision": it.pk, "reason": reason} for it, reason in drift],
-            "problem": selectors.following_problem(found) or None,
+            "problem": selectors.watch_problem(found) or None,
             "connections": tested_repositories(found),
         }
         return Response(DeliverySerializer(delivery).data)

@@ -1,64 +1,16 @@
 from collections import Counter
 from functools import cached_property
-from typing import Any
 
 import msgspec
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from apps.exports.contents import ClusterOutcome, Contents, decode_contents
 from apps.fleet.models import Cluster
 from apps.jobs.models import Job
 from apps.reviews.models import Decision
 from poolwarden.rollout.steps import StepOutcome
-
-
-class ClusterOutcome(StepOutcome, frozen=True, kw_only=True):
-    cluster: str = ""  # Named only in a wave's export.
-
-    @property
-    def cluster_step(self) -> tuple[object, ...]:
-        return (self.cluster, *self.step)
-
-
-class Share(msgspec.Struct, frozen=True, kw_only=True):
-    """One cluster's part of a commit, and what it rests on."""
-
-    decisions: tuple[int, ...] = ()
-    # Other clusters' decisions, without which a shared file would not have been edited.
-    borrowed: tuple[int, ...] = ()
-    consented_gates: tuple[str, ...] = ()
-    withheld_gates: tuple[str, ...] = ()
-    opens_gates: bool = False
-    edits: tuple[str, ...] = ()  # Fingerprints. A rebuild makes no other edit.
-    outcomes: tuple[ClusterOutcome, ...] = ()
-
-
-class Contents(msgspec.Struct, frozen=True, kw_only=True):
-    """What one commit holds. Stored, so a new field here or in a share needs a default."""
-
-    shares: dict[int, Share] = {}  # By cluster.
-    affects: tuple[str, ...] = ()
-    # By cluster with no share: the stage and subject of each change that a shared file brings it.
-    taken_along: dict[str, tuple[tuple[int, str], ...]] = {}
-    left_out: dict[str, str] = {}  # A wave's other clusters, and why.
-    digests: dict[str, str] = {}  # Of each changed file, apart from the records' signatures.
-    title: str = ""
-    description: str = ""
-    diff: str = ""
-
-    @property
-    def outcomes(self) -> list[ClusterOutcome]:
-        return [outcome for share in self.shares.values() for outcome in share.outcomes]
-
-    def share_of(self, cluster: Cluster) -> Share:
-        return self.shares.get(cluster.pk, Share())
-
-
-def _contents(stored: dict[str, Any], cluster_id: int | None) -> Contents:
-    if stored and "shares" not in stored:  # An earlier release kept its one share at the top.
-        stored = {**stored, "shares": {str(cluster_id): stored}}
-    return msgspec.convert(stored, Contents, str_keys=True)
 
 
 class PullRequest(models.Model):
@@ -127,7 +79,8 @@ class PullRequest(models.Model):
     def contents(self) -> Contents:
         # A wave's is large, and each of its clusters asks.
         if self._decoded[0] is not self.stored_contents:
-            self._decoded = self.stored_contents, _contents(self.stored_contents, self.cluster_id)
+            contents = decode_contents(self.stored_contents, self.cluster_id)
+            self._decoded = self.stored_contents, contents
         return self._decoded[1]
 
     @property
@@ -240,7 +193,7 @@ class OwnCommit(models.Model):
 
     @property
     def contents(self) -> Contents:
-        return _contents(self.stored_contents, self.cluster_id)
+        return decode_contents(self.stored_contents, self.cluster_id)
 
 
 class Watch(models.Model):
@@ -300,7 +253,7 @@ class ManualTask(models.Model):
         return self.outcome.summary
 
     def get_absolute_url(self) -> str:
-        return f"{reverse('manual-steps', args=[self.cluster.name])}#step-{self.pk}"
+        return reverse("manual-steps", args=[self.cluster.name], fragment=f"step-{self.pk}")
 
     @property
     def outcome(self) -> StepOutcome:

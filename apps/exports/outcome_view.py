@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from apps.exports.models import ClusterOutcome
+from apps.exports.contents import ClusterOutcome
 from poolwarden.rules.wording import listing
 
 _MOST_NAMED = 12

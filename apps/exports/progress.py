@@ -62,11 +62,12 @@ def in_git(cluster: Cluster, decisions: list[Decision]) -> InGit:
     current = {it.subject or NODE_REPAIR: it for it in decisions if it.is_in_force}
     pushed: dict[StepKey, Pushed] = {}
     for pull in pull_requests_affecting(cluster):
-        share, place = pull.contents.share_of(cluster), Pushed(str(pull), tuple(pull.warnings))
+        contents = pull.contents.for_cluster(cluster)
+        place = Pushed(str(pull), tuple(pull.warnings))
         for step in pull.contents.taken_along.get(cluster.name, ()):
             pushed.setdefault(step, place)
-        for outcome in share.outcomes:
-            if _is_current(outcome, current, share.decisions):
+        for outcome in contents.outcomes:
+            if _is_current(outcome, current, contents.decisions):
                 pushed[outcome.stage, outcome.subject] = place
     return InGit(connected=True, pushed=pushed, planned=_planned(cluster, current))
 

@@ -57,6 +57,6 @@ def repository_drift(cluster: Cluster) -> list[tuple[Decision, str]]:
     return [(it.decision, it.reason) for it in found.select_related("decision__cluster")]
 
 
-def following_problem(cluster: Cluster) -> str:
+def watch_problem(cluster: Cluster) -> str:
     """Why the sweep cannot see the cluster's repositories just now, if it cannot."""
     return Watch.objects.filter(cluster=cluster).values_list("problem", flat=True).first() or ""

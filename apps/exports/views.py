@@ -32,7 +32,7 @@ def exports(request: HttpRequest, cluster: str) -> HttpResponse:
         "page": Paginator(selectors.exports_of(found), 20).get_page(request.GET.get("page")),
         "pull_requests": found.pull_requests.exclude(commit="").defer("stored_contents")[:10],
         "drift": selectors.repository_drift(found),
-        "problem": selectors.following_problem(found),
+        "problem": selectors.watch_problem(found),
     }
     return render(request, "exports/list.html", context)
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 from apps.audit import services as audit
 from apps.audit.models import Checkpoint, Event
 from apps.dashboard.overview import Overview
-from apps.exports.selectors import following_problem
+from apps.exports.selectors import watch_problem
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import locked
 from apps.history.as_of import SubjectAsOf, positions
@@ -226,7 +226,7 @@ class CurrentEvidence(Evidence):
         if not self.cluster.is_fresh:
             source = "came from Git" if self.cluster.read_from_git else "is old"
             found.append(f"The latest read {source}, so today's gates and drift are unknown.")
-        if problem := following_problem(self.cluster):
+        if problem := watch_problem(self.cluster):
             found.append(f"Drift in the repository is unknown just now. {problem}")
         return [*found, *self._unclear_removals()]
 

@@ -44,9 +44,9 @@ def end_of_step(event: Event) -> datetime:
     """When all that came with this event was recorded, such as the approval of a last signature."""
     if not event.decision:
         return event.at
-    following = Event.objects.filter(sequence__gt=event.sequence).order_by("sequence")
+    later_events = Event.objects.filter(sequence__gt=event.sequence).order_by("sequence")
     last = event
-    for later in following[:_LONGEST_STEP]:
+    for later in later_events[:_LONGEST_STEP]:
         if not _comes_with(later, last):
             break
         last = later

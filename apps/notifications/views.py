@@ -29,7 +29,7 @@ def channels(request: HttpRequest) -> HttpResponse:
             for warning in team_warnings([channel.team]).values():
                 messages.warning(request, warning)
             # Without a fragment of its own, the browser would stay down at the form's.
-            return redirect(reverse("channels") + "#content")
+            return redirect(reverse("channels", fragment="content"))
     listed = (
         Channel.objects.select_related("job", "user")
         .annotate(waiting_count=Count("waiting"))

@@ -13,7 +13,7 @@ from poolwarden.inventory.model import Part, Pod, Workload
 Copy = frozenset[str]  # The nodes that one serving replica, or one whole group, depends on.
 
 
-class PartStanding(Struct, frozen=True):
+class PartCopies(Struct, frozen=True):
     serving: list[Copy]
     listed: int  # Its replicas or groups that have pods, serving or not.
     needs: int  # How many must serve.
@@ -85,7 +85,7 @@ def with_second_replicas(workload: Workload) -> Workload:
     )
 
 
-def standing_of(part: Part, pods: Iterable[Pod]) -> PartStanding:
+def standing_of(part: Part, pods: Iterable[Pod]) -> PartCopies:
     copies: defaultdict[str | int, list[Pod]] = defaultdict(list)
     for position, pod in enumerate(pods):
         if pod.part == part.name and not pod.terminating:
@@ -96,7 +96,7 @@ def standing_of(part: Part, pods: Iterable[Pod]) -> PartStanding:
         if len(copy) >= part.group_size and all(pod.ready and pod.node for pod in copy)
     ]
     size = max(len(copies), part.minimum or 0)
-    return PartStanding(serving, len(copies), size // 2 + 1 if part.shape == "quorum" else 1)
+    return PartCopies(serving, len(copies), size // 2 + 1 if part.shape == "quorum" else 1)
 
 
 def after_worst_losses(copies: list[Copy], nodes: int) -> list[Copy]:
@@ -165,6 +165,6 @@ def _is_single(part: Part) -> bool | None:
 
 
 def _outlives_any_node(part: Part, pods: Iterable[Pod]) -> bool:
-    standing = standing_of(part, pods)
-    left = after_worst_losses(standing.serving, 1)
-    return part.shape != "singleton" and len(left) >= standing.needs
+    copies = standing_of(part, pods)
+    left = after_worst_losses(copies.serving, 1)
+    return part.shape != "singleton" and len(left) >= copies.needs

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from apps.audit.models import Event
 from apps.exports.branches import wording
-from apps.exports.models import ClusterOutcome
+from apps.exports.contents import ClusterOutcome
 from apps.fleet.services.paths import request_discovery
 from apps.imports.from_git import request_import_from_git
 from apps.imports.services import request_import

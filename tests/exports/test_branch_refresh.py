@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from apps.exports.selectors import following_problem, open_pull_requests, repository_drift
+from apps.exports.selectors import open_pull_requests, repository_drift, watch_problem
 from apps.exports.tasks import reconcile
 from apps.reviews.models import Decision
 from apps.reviews.selectors import today
@@ -250,12 +250,12 @@ def test_a_repository_that_cannot_be_read_is_shown_until_it_can(world, pushed):
     withdraw(world, pushed[0])
 
     assert [job.state for job in sweep()] == ["failed"]
-    assert "No repository was found" in following_problem(world.cluster)
+    assert "No repository was found" in watch_problem(world.cluster)
     assert sweep(due=False) == []
 
     away.rename(world.remote.path)
     sweep()
-    assert (edited(world.remote, BRANCH), following_problem(world.cluster)) == ([BUILDS], "")
+    assert (edited(world.remote, BRANCH), watch_problem(world.cluster)) == ([BUILDS], "")
     assert open_pull_requests(world.cluster)[0].warnings == []
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from apps.exports.models import Watch
-from apps.exports.selectors import following_problem
+from apps.exports.selectors import watch_problem
 from apps.exports.services import request_export
 from apps.imports.from_git import request_import_from_git
 from apps.jobs import services as jobs
@@ -67,7 +67,7 @@ def test_a_new_token_ends_the_back_off_and_retries_what_failed(world, forge):
     run_job(request_import_from_git(actor=world.actors["platform"], cluster=world.cluster))
 
     save(world, forge, token="renewed")
-    assert (following_problem(world.cluster), Watch.objects.get().failures) == ("", 0)
+    assert (watch_problem(world.cluster), Watch.objects.get().failures) == ("", 0)
     sweep(due=False)
     assert edited(world.remote, BRANCH) == [BUILDS]
     again = run_job(world.cluster.exports.first())

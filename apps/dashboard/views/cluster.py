@@ -7,7 +7,7 @@ from django.shortcuts import render
 from apps.accounts.actors import actor_of
 from apps.dashboard.overview import Overview
 from apps.dashboard.rollout.grid import awaited_teams
-from apps.exports.selectors import following_problem, repository_drift
+from apps.exports.selectors import repository_drift, watch_problem
 from apps.fleet.selectors import cluster_named
 from apps.reviews.models import Decision
 from apps.reviews.services import bulk
@@ -75,7 +75,7 @@ def cluster(request: HttpRequest, cluster: str) -> HttpResponse:
         "findings": _grouped(overview.findings_on(pools=overview.context.view.all_pools)),
         "pulls": overview.pulls,
         "drift": repository_drift(found),
-        "repository_problem": following_problem(found),
+        "repository_problem": watch_problem(found),
         "retired": found.pools.exclude(retired_at=None),
     }
     return render(request, "dashboard/cluster.html", context)

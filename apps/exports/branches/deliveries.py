@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from apps.accounts.actors import Actor
 from apps.audit import services as audit
+from apps.exports.contents import ClusterContents
 from apps.exports.drafts.draft import ClusterDraft, Draft
 from apps.exports.drafts.merged import once_merged, recorded_digests
-from apps.exports.models import Drift, PullRequest, Share
+from apps.exports.models import Drift, PullRequest
 from apps.exports.progress import note_plan
 from apps.exports.selectors import open_pull_requests_by_cluster
 from apps.fleet.models import Cluster
@@ -32,21 +33,21 @@ def note_deliveries(draft: Draft, *, actor: Actor, path: str) -> None:
 def _note_cluster(draft: ClusterDraft, pulls: list[PullRequest], actor: Actor, path: str) -> None:
     cluster, workspace = draft.cluster, draft.workspace
     merged = recorded_digests(workspace)
-    shares = {it: it.contents.share_of(cluster) for it in pulls}
+    by_pull = {it: it.contents.for_cluster(cluster) for it in pulls}
     planned = {it.pk for it in draft.inputs.decisions}
     current = list(with_seats(in_force(cluster)))
     was_merged, states = once_merged(workspace, current), {}
     for decision in (it for it in current if it.pk in planned):
         own = [it for it in draft.plan.outcomes if _is_for(it, decision)]
         pending = [it for it in own if it.status != "in-place"]
-        carrying = [it for it in pulls if decision.pk in shares[it].decisions]
-        holding = [shares[it] for it in carrying]
+        carrying = [it for it in pulls if decision.pk in by_pull[it].decisions]
+        holding = [by_pull[it] for it in carrying]
         state = _delivery(decision, own, pending, holding, decision.digest in merged)
         _note_drift(decision, pending, actor, was_merged=decision.pk in was_merged)
         if state != decision.delivery:
             states[decision.pk] = state
             _announce(decision, state, carrying, actor, path)
-    carried = {pk for share in shares.values() for pk in share.decisions}
+    carried = {pk for contents in by_pull.values() for pk in contents.decisions}
     ended = cluster.decisions.filter(delivery__in=_ON_A_BRANCH).exclude(
         pk__in=[*carried, *(it.pk for it in current)]
     )
@@ -72,7 +73,7 @@ def _delivery(
     decision: Decision,
     own: list[StepOutcome],
     pending: list[StepOutcome],
-    carrying: Iterable[Share],
+    carrying: Iterable[ClusterContents],
     is_recorded: bool,
 ) -> Delivery:
     if not pending:
@@ -81,7 +82,7 @@ def _delivery(
             return Delivery.MERGED
         # Such as an accepted outage, which changes nothing but the record.
         return Delivery.EXPORTED if carrying else Delivery.NOT_EXPORTED
-    on_branch = {it.step for share in carrying for it in share.outcomes}
+    on_branch = {it.step for contents in carrying for it in contents.outcomes}
     carried = [it.step in on_branch for it in pending]
     if all(carried):
         return Delivery.EXPORTED

@@ -146,7 +146,7 @@ def _notice_lapses(watch: Watch, mark: str, judged: dict[int, list[str]]) -> Non
                 PullRequest.objects.filter(pk=pk).update(seen_lapses=lapses)
             _start(watch)
     # The events of a borrowed decision are another cluster's.
-    elif not any(it.contents.share_of(cluster).borrowed for it in pulls):
+    elif not any(it.contents.for_cluster(cluster).borrowed for it in pulls):
         Watch.objects.filter(pk=watch.pk).update(judged_on=mark)
 
 

@@ -11,10 +11,11 @@ from apps.audit.signing import signed_record
 from apps.common.errors import Refused
 from apps.exports.branches import pull_requests, wording
 from apps.exports.branches.own_commits import COMMITS_LOOKED_FOR, origin_of
+from apps.exports.contents import Contents
 from apps.exports.drafts.draft import Draft
 from apps.exports.drafts.workspace import CloneOf, Target
 from apps.exports.groups import Group, lock_all
-from apps.exports.models import Contents, OwnCommit, PullRequest
+from apps.exports.models import OwnCommit, PullRequest
 from apps.jobs.kinds import TryLater
 from apps.repositories.clone import digest_of
 from poolwarden.record.decisions import Record, encode_record, record_folder
@@ -90,7 +91,7 @@ class Branch:
     def contents_for(self, draft: Draft) -> Contents:
         changes, proposed = draft.by_repository[self.key], wording.proposed_in(draft, self.key)
         return Contents(
-            shares=draft.shares_in(self.key),
+            by_cluster=draft.contents_by_cluster(self.key),
             affects=draft.affected[self.key],
             taken_along={name: tuple(sorted(it)) for name, it in proposed.taken_along.items()},
             left_out=draft.left_out,
@@ -114,7 +115,9 @@ class Branch:
             message = wording.commit_message(contents.title, contents.outcomes)
             commit = self._clone.commit(tree, message)
         # Both rows come before the push, so that after a crash the branch is still followed.
-        pull = self.pull = pull_requests.admit(self.pull, self.group, self.target, contents.shares)
+        pull = self.pull = pull_requests.admit(
+            self.pull, self.group, self.target, contents.by_cluster
+        )
         stored = msgspec.to_builtins(contents, str_keys=True)
         self._own_commits.update_or_create(
             **self.group.owner,

@@ -68,8 +68,8 @@ def admit(
 
 
 def release_others(pull: PullRequest) -> None:
-    """Frees the clusters that its commit has no share for."""
-    if pull.wave and (others := list(pull.clusters.exclude(pk__in=list(pull.contents.shares)))):
+    """Frees the clusters that its commit holds nothing for."""
+    if pull.wave and (others := list(pull.clusters.exclude(pk__in=list(pull.contents.by_cluster)))):
         pull.clusters.remove(*others)
         _compare_soon(others)
 

@@ -4,8 +4,9 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from apps.exports.contents import ClusterOutcome
 from apps.exports.drafts.draft import Draft
-from apps.exports.models import ClusterOutcome, PullRequest
+from apps.exports.models import PullRequest
 from poolwarden.record.markdown import text
 from poolwarden.rollout.handover.pull_request import Proposed
 from poolwarden.rules.wording import printable

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from msgspec.structs import asdict
 
 from apps.audit.signing import signed_record
+from apps.exports.contents import ClusterContents, ClusterOutcome
 from apps.exports.diff_view import REPOSITORY_HEADING
 from apps.exports.drafts.inputs import ExportInputs
 from apps.exports.drafts.workspace import Target, Workspace
 from apps.exports.groups import Group
-from apps.exports.models import ClusterOutcome, Share
 from apps.fleet.models import Cluster
 from poolwarden.record.decisions import Record, encode_record
 from poolwarden.rollout.fleet.waves import TakenAlong
@@ -88,20 +88,20 @@ class Draft:
         names = set(self.by_repository[key].clusters)
         return [it for it in self.members if it.cluster.name in names]
 
-    def shares_in(self, key: str) -> dict[int, Share]:
-        shares: dict[int, Share] = {}
+    def contents_by_cluster(self, key: str) -> dict[int, ClusterContents]:
+        by_cluster: dict[int, ClusterContents] = {}
         for member in self.members_in(key):
             edits, record = member.plan.edits_in(key), member.record
-            shares[member.cluster.pk] = Share(
+            by_cluster[member.cluster.pk] = ClusterContents(
                 decisions=tuple(it.pk for it in member.inputs.decisions),
-                borrowed=() if shares else self.borrowed,  # One watch on them is enough.
+                borrowed=() if by_cluster else self.borrowed,  # One watch on them is enough.
                 consented_gates=tuple(name for name, on in record.gates.items() if on),
                 withheld_gates=record.exported.withheld_gates,
                 opens_gates=any(edit.opened_gates for edit in edits),
                 edits=tuple(edit.fingerprint for edit in edits),
                 outcomes=tuple(self._of(member, it) for it in member.plan.included_in(key)),
             )
-        return shares
+        return by_cluster
 
     def signed_bundle(self) -> bytes:
         if not self.group.wave:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from apps.exports.contents import ClusterContents
 from apps.exports.drafts.inputs import ageless
 from apps.exports.drafts.workspace import targets_of
 from apps.exports.groups import with_repositories
-from apps.exports.models import PullRequest, Share
+from apps.exports.models import PullRequest
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of
 from apps.reviews.models import Decision
@@ -24,17 +25,17 @@ _BECAME = {
 
 def lapses_of(pull: PullRequest) -> list[str]:
     """Why its commit may no longer be merged whole."""
-    clusters = with_repositories(Cluster.objects.filter(pk__in=list(pull.contents.shares)))
+    clusters = with_repositories(Cluster.objects.filter(pk__in=list(pull.contents.by_cluster)))
     return [lapse for cluster in clusters for lapse in lapses_for(cluster, pull)]
 
 
 def lapses_for(cluster: Cluster, pull: PullRequest) -> list[str]:
-    """Those in one cluster's share."""
+    """Those in one cluster's part of it."""
     if reason := departure(cluster, pull):
         return [f"{cluster.name}: {reason}"]
-    share = pull.contents.share_of(cluster)
+    contents = pull.contents.for_cluster(cluster)
     ended = (
-        Decision.objects.filter(pk__in=[*share.decisions, *share.borrowed])
+        Decision.objects.filter(pk__in=[*contents.decisions, *contents.borrowed])
         .exclude(state=Decision.State.APPROVED, review_by__gte=today())
         .select_related("cluster")
         .order_by("pk")
@@ -45,8 +46,8 @@ def lapses_for(cluster: Cluster, pull: PullRequest) -> list[str]:
         + f" {_BECAME.get(Decision.State(it.state), 'has expired')}."
         for it in ended
     ]
-    if share.consented_gates or share.outcomes:
-        unsafe = _unsafe_now(share, ageless(context_of(cluster)), approvals_of(cluster))
+    if contents.consented_gates or contents.outcomes:
+        unsafe = _unsafe_now(contents, ageless(context_of(cluster)), approvals_of(cluster))
         lapses += (f"{cluster.name}: {it}" if pull.wave else it for it in unsafe)
     return lapses
 
@@ -62,21 +63,23 @@ def departure(cluster: Cluster, pull: PullRequest) -> str:
     return ""
 
 
-def _unsafe_now(share: Share, context: ClusterContext, approvals: Approvals) -> Iterator[str]:
+def _unsafe_now(
+    contents: ClusterContents, context: ClusterContext, approvals: Approvals
+) -> Iterator[str]:
     gates = derive_gates(context, approvals)
-    opened = {it.subject for it in share.outcomes if it.stage >= ENABLE_REPAIR.number}
-    for gate in (gates[name] for name in share.consented_gates):
+    opened = {it.subject for it in contents.outcomes if it.stage >= ENABLE_REPAIR.number}
+    for gate in (gates[name] for name in contents.consented_gates):
         if gate.lacks_consent:
             yield " ".join([f"{gate.name} has lost its consent.", *gate.why_off[:3]])
         elif gate.pending_until and gate.name in opened:
             yield " ".join([f"{gate.name} waits for a newcomer's answer.", *gate.why_off[:3]])
         elif gate.cannot_be_checked and gate.name in opened:
             yield " ".join([f"The consent to {gate.name} cannot be checked.", *gate.why_off[:3]])
-    if share.opens_gates and (waits := repair_waits(context, approvals)):
+    if contents.opens_gates and (waits := repair_waits(context, approvals)):
         yield " ".join(["Repair may no longer be turned on.", *waits[:3]])
     unsafe = {
         f"The change to {it.subject} is no longer safe. {waits[0]}"
-        for it in share.outcomes
+        for it in contents.outcomes
         if it.kind == "pool" and it.subject in approvals.pools
         if (waits := stage_waits(it.stage, it.subject, context, approvals, gates))
     }

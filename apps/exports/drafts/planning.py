@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from apps.common.errors import Conflict
+from apps.exports.contents import ClusterContents, Contents
 from apps.exports.drafts.draft import ClusterDraft, Draft
 from apps.exports.drafts.group_workspace import GroupWorkspace
 from apps.exports.drafts.inputs import ExportInputs, inputs_of, narrowed
 from apps.exports.drafts.neighbours import cluster_inputs, neighbours_of
-from apps.exports.models import Contents, PullRequest, Share
+from apps.exports.models import PullRequest
 from apps.exports.selectors import open_pull_requests_by_cluster
 from apps.fleet.models import Cluster
 from apps.reviews.selectors import recorded
@@ -37,8 +38,10 @@ def draft_in(
     if held:
         pulls = open_pull_requests_by_cluster(group.clusters)
         for name, cluster in ((name, it.cluster) for name, it in members.items()):
-            bounds[name] = _bounds(cluster, inputs[name], held.share_of(cluster), pulls[cluster.pk])
-            inputs[name] = narrowed(inputs[name], held.share_of(cluster).decisions)
+            bounds[name] = _bounds(
+                cluster, inputs[name], held.for_cluster(cluster), pulls[cluster.pk]
+            )
+            inputs[name] = narrowed(inputs[name], held.for_cluster(cluster).decisions)
     neighbours = neighbours_of(workspace, report)
     planned = plan_wave(
         [
@@ -77,13 +80,13 @@ def _without_repository(workspace: GroupWorkspace, inputs: ExportInputs) -> Draf
 
 
 def _bounds(
-    cluster: Cluster, inputs: ExportInputs, share: Share, pulls: list[PullRequest]
+    cluster: Cluster, inputs: ExportInputs, contents: ClusterContents, pulls: list[PullRequest]
 ) -> Previewed:
-    edits = {edit for it in pulls for edit in it.contents.share_of(cluster).edits}
+    edits = {edit for it in pulls for edit in it.contents.for_cluster(cluster).edits}
     # A decision made since the preview adds nothing, but it can take a gate's consent away.
     gates = derive_gates(inputs.context, inputs.approvals)
-    consented = [name for name in share.consented_gates if not gates[name].lacks_consent]
-    return Previewed(edits, consented, share.withheld_gates)
+    consented = [name for name in contents.consented_gates if not gates[name].lacks_consent]
+    return Previewed(edits, consented, contents.withheld_gates)
 
 
 def _cluster_drafts(

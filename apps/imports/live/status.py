@@ -8,7 +8,7 @@ import msgspec
 from django.db.models import Max
 
 from apps.exports.progress import progress_of, rollout_of
-from apps.exports.selectors import following_problem, repository_drift
+from apps.exports.selectors import repository_drift, watch_problem
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import SOAK, soaked_clusters
 from apps.imports.live.connections import connection_of
@@ -104,7 +104,7 @@ def watch_of(cluster: Cluster) -> Watch:
             *cluster_drift(cluster, context, decisions),
             *(Drift(it, "repository", reason) for it, reason in repository_drift(cluster)),
         ],
-        repository_problem=following_problem(cluster),
+        repository_problem=watch_problem(cluster),
         unknowns=[*unchecked_gates(context, rollout.gates), *unknowns_of(context)],
         gates_to_close=live_without_consent(context, rollout.gates),
         soak=Soak(since, cluster.read_at - since) if since else None,

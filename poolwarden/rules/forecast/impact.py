@@ -46,27 +46,27 @@ def _on_part(trace: NodeTrace, occupant: Occupant, part: Part) -> tuple[Impact, 
 
 def _by_count(trace: NodeTrace, occupant: Occupant, part: Part) -> tuple[Impact, str]:
     workload, scenario = occupant.view.workload, trace.scenario
-    standing, here = standing_of(part, workload.pods), trace.failed_node.node.name
+    copies, here = standing_of(part, workload.pods), trace.failed_node.node.name
     lost = 1 if workload.parts else occupant.pods
-    others = [copy for copy in standing.serving if here not in copy]
+    others = [copy for copy in copies.serving if here not in copy]
     # When its place on this node is supposed, one of the listed pods has to be the one here.
-    others = others[: max(0, standing.listed - lost)]
-    unlisted = max(0, (part.minimum or 0) - max(standing.listed, lost))
+    others = others[: max(0, copies.listed - lost)]
+    unlisted = max(0, (part.minimum or 0) - max(copies.listed, lost))
     if unlisted:
         trace.assume("Replicas that the input does not list are Ready on other nodes.")
     noun = "group" if part.shape == "groups" else rule_of(workload, part).noun
     whose = f" of its {part.name}" if len(workload.parts) > 1 and noun == "replica" else ""
     if not others and not unlisted:
-        is_whole = standing.listed and scenario.cluster.snapshot.workloads_known
+        is_whole = copies.listed and scenario.cluster.snapshot.workloads_known
         if part.minimum is None and not is_whole:
             return "unknown", "The input does not show whether it has other replicas."
         together = f"Its {part.group_size} pods fail together. " if part.group_size > 1 else ""
         return "down", f"{together}No other {noun}{whose} is serving."
-    if len(others) + unlisted < standing.needs:
+    if len(others) + unlisted < copies.needs:
         return "down", f"Its {part.name} need a majority, and too few are left."
     elsewhere = [frozenset({f"unlisted {n}"}) for n in range(min(unlisted, scenario.failed * 2))]
     left = len(after_worst_losses(others + elsewhere, scenario.failed - 1))
-    if left + unlisted - len(elsewhere) < standing.needs:
+    if left + unlisted - len(elsewhere) < copies.needs:
         trace.assume("The other failed nodes are those that hurt each workload most.")
         return "down", f"Its other {noun}s may all be on the other failed nodes."
     serving = f"It has {count(len(others) + unlisted, f'other {noun}')}{whose} still serving"
@@ -74,7 +74,7 @@ def _by_count(trace: NodeTrace, occupant: Occupant, part: Part) -> tuple[Impact,
         serving += ", but would be down if its autoscaler had shrunk it to one"
     if not scenario.fault.kills_node:
         return "degraded", f"{serving}."
-    dead = max(lost, sum(here in copy for copy in standing.serving))
+    dead = max(lost, sum(here in copy for copy in copies.serving))
     return "degraded", f"{serving}. {_traffic(trace, dead, len(others) + unlisted)}"
 
 

@@ -13,7 +13,7 @@ from poolwarden.repairlog.reads import Read
 from poolwarden.rules.forecast.faults import Fault
 from poolwarden.rules.forecast.scenario import FailedNode, Occupant, Scenario
 from poolwarden.rules.forecast.values import Prediction, Range
-from poolwarden.rules.redundancy import is_single, parts_of, standing_of
+from poolwarden.rules.redundancy import copies_of, is_single, parts_of
 from poolwarden.rules.whatif import predict_for
 
 
@@ -160,8 +160,8 @@ def _serves(workload: Workload, read: Read, without: str = "") -> bool:
     """A workload that is scaled to nothing is not down."""
     pods = [pod for pod in workload.pods if pod.node != without and not read.is_dead(pod.node)]
     for part in parts_of(workload):
-        is_idle = part.minimum == 0 and not standing_of(part, workload.pods).listed
-        standing = standing_of(part, pods)
-        if part.needed and not is_idle and len(standing.serving) < standing.needs:
+        is_idle = part.minimum == 0 and not copies_of(part, workload.pods).listed
+        copies = copies_of(part, pods)
+        if part.needed and not is_idle and len(copies.serving) < copies.needs:
             return False
     return True

@@ -85,7 +85,7 @@ def with_second_replicas(workload: Workload) -> Workload:
     )
 
 
-def standing_of(part: Part, pods: Iterable[Pod]) -> PartCopies:
+def copies_of(part: Part, pods: Iterable[Pod]) -> PartCopies:
     copies: defaultdict[str | int, list[Pod]] = defaultdict(list)
     for position, pod in enumerate(pods):
         if pod.part == part.name and not pod.terminating:
@@ -165,6 +165,6 @@ def _is_single(part: Part) -> bool | None:
 
 
 def _outlives_any_node(part: Part, pods: Iterable[Pod]) -> bool:
-    copies = standing_of(part, pods)
+    copies = copies_of(part, pods)
     left = after_worst_losses(copies.serving, 1)
     return part.shape != "singleton" and len(left) >= copies.needs

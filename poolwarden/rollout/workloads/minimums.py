@@ -8,12 +8,12 @@ from poolwarden.inventory.model import Part, Workload
 from poolwarden.rollout.stages import SCOPE_FREEZES
 from poolwarden.rollout.steps import CheckoutEdit, Step, applying, by_hand, manual_step
 from poolwarden.rules.redundancy import (
+    copies_of,
     operator_name,
     parts_of,
     rule_of,
     safe_minimum,
     single_parts,
-    standing_of,
     where_to_raise,
 )
 from poolwarden.sources.changes import SetMinimum, SetReplicas
@@ -38,7 +38,7 @@ def minimum_steps(workload: Workload, *, fresh: bool, notes: tuple[str, ...]) ->
         told = filter(None, (woken, rule.raising_note, _NEXT_CLUSTER if is_ray_service else ""))
         step = partial(Step, SCOPE_FREEZES.number, "workload", workload.key)
         yield step(summary, _edit(workload, part, fresh=fresh), notes=tuple(told), edit_notes=notes)
-        if is_ray_service and workload.pods and standing_of(part, workload.pods).listed < count:
+        if is_ray_service and workload.pods and copies_of(part, workload.pods).listed < count:
             setting = rule.setting.format(number=count, part=part.name, service="the running one")
             reason = f"{_NEXT_CLUSTER} Until then, set {setting}."
             yield step(f"{summary} in the running RayCluster", _manual(workload, reason))

@@ -4,7 +4,7 @@ from poolwarden.inventory.model import Part
 from poolwarden.karpenter import releases
 from poolwarden.rules.forecast.scenario import NodeTrace, Occupant
 from poolwarden.rules.forecast.values import Impact
-from poolwarden.rules.redundancy import after_worst_losses, parts_of, rule_of, standing_of
+from poolwarden.rules.redundancy import after_worst_losses, copies_of, parts_of, rule_of
 from poolwarden.rules.wording import count
 
 WORST_FIRST: tuple[Impact, ...] = ("down", "unknown", "degraded", "none")
@@ -46,7 +46,7 @@ def _on_part(trace: NodeTrace, occupant: Occupant, part: Part) -> tuple[Impact, 
 
 def _by_count(trace: NodeTrace, occupant: Occupant, part: Part) -> tuple[Impact, str]:
     workload, scenario = occupant.view.workload, trace.scenario
-    copies, here = standing_of(part, workload.pods), trace.failed_node.node.name
+    copies, here = copies_of(part, workload.pods), trace.failed_node.node.name
     lost = 1 if workload.parts else occupant.pods
     others = [copy for copy in copies.serving if here not in copy]
     # When its place on this node is supposed, one of the listed pods has to be the one here.

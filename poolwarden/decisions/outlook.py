@@ -105,6 +105,8 @@ def as_decided(
     )
     # A signature outlasts whatever room other nodes and pools have today.
     facts = replace(_stated(pool_terms, workloads, cluster), counts_on_room=False)
+    if gates.TERMINATE_FIRST_REPAIR in consented:
+        facts = replace(facts, counts_on_free_slots=False)
     if terms.option_key == "graceful-drain":
         facts = replace(facts, graceful_drain=frozenset([subject]))
     view = assess(snapshot, had_accelerators=context.past_accelerator_pools, like=context.view)

@@ -130,6 +130,19 @@ def test_a_fault_of_today_hides_neither_the_usual_outage_nor_its_growth(world):
     assert len(told()) == 1
 
 
+def test_a_slot_that_is_free_today_does_not_hide_what_terminate_first_costs(world):
+    def page_with(slots):
+        facts = {"reservation_size": slots, "reservation_exclusive": True}
+        decision = world.propose("vision-gpu", TERMINATE_FIRST, facts)
+        return page_of(world, decision.get_absolute_url(), "storefront")
+
+    full, roomy = page_with(3), page_with(4)
+    outage = re.search(r"photo-search is down for [^.<]+", full)[0]
+    assert outage in roomy
+    assert "It has 1 free slot today" in roomy
+    assert "free slot today" not in full
+
+
 def test_a_team_that_chose_a_second_replica_has_accepted_nothing(world):
     world.sign(world.propose(API, {"protection": "add-replica"}), "outsider")
     world.sign(world.propose("search", TERMINATE_FIRST), "outsider")

@@ -240,6 +240,11 @@ def _free_reserved_slots(trace: NodeTrace) -> int:
         trace.assume("The reservation is full, since nobody has stated its size.")
     elif facts.reservation_exclusive:
         free = max(0, facts.reservation_size - trace.scenario.held_slots)
+        if free and not facts.counts_on_free_slots:
+            trace.assume(
+                f"The reservation is full by then. It has {count(free, 'free slot')} today."
+            )
+            return 0
     elif facts.reservation_size > trace.scenario.held_slots:
         trace.assume(
             "Others hold the rest of the reservation, as it is not stated to be exclusive."

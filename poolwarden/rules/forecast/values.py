@@ -36,6 +36,7 @@ class StatedFacts(Struct, frozen=True):
     graceful_drain: frozenset[str] = frozenset()  # Workloads to treat as covered by it.
     recent_reboots: int = 0  # Repair's reboots of this node in the last 24 hours.
     counts_on_room: bool = True  # False takes the pods to fit nowhere else, even if they do today.
+    counts_on_free_slots: bool = True  # False takes the reservation to be full.
 
     def __post_init__(self) -> None:
         minutes = (self.relaunch_minutes, *self.startup_minutes.values())

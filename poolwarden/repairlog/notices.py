@@ -27,6 +27,7 @@ QUIET = timedelta(hours=1)
 RELAPSE_WITHIN = timedelta(days=1)
 # A zone's nodes return one by one, and as the breaker lifts, the last of them meet another cause.
 _HEALING = timedelta(minutes=15)
+_ONE_INCIDENT = timedelta(minutes=5)  # Faults that began this close together, in any pool.
 _LONGEST_BODY = 500  # A chat shows no more, and half a command must never be pasted.
 
 
@@ -47,12 +48,11 @@ def with_waiting_told(
         for it in ended
         if it.outcome == "recovered" and it.ended_at and read.at - it.ended_at < RELAPSE_WITHIN
     }
-    lately = {
-        (told.team, it.pool, told.cause): told
-        for it in repairs
-        for told in it.told
-        if read.at - told.at < QUIET and not it.ended_at
-    }
+    lately: defaultdict[tuple[str, Cause], list[tuple[Repair, Told]]] = defaultdict(list)
+    for repair in repairs:
+        for earlier in repair.told:
+            if read.at - earlier.at < QUIET and not repair.ended_at:
+                lately[earlier.team, earlier.cause].append((repair, earlier))
     healing = {
         it.pool
         for it in (*ended, *repairs)
@@ -65,8 +65,8 @@ def with_waiting_told(
         for team, cause in _still_to_tell(repair, read, is_relapse=is_relapse):
             if repair.pool in healing and any(it.team == team for it in repair.told):
                 continue
-            if earlier := lately.get((team, repair.pool, cause)):
-                told.append(earlier)
+            if covering := _covering(repair, lately[team, cause]):
+                told.append(covering)
             else:
                 told.append(Told(team=team, cause=cause, at=read.at))
                 news[team].append(repair)
@@ -94,6 +94,15 @@ def endings_to_tell(
         for team, times in over.items()
     }
     return [_ending(teams, group, at, cluster) for teams, group in _shared(news)]
+
+
+def _covering(repair: Repair, lately: Iterable[tuple[Repair, Told]]) -> Told | None:
+    """A notice about the same pool, or about a node that failed with it, as in a lost zone."""
+    for other, told in lately:
+        failed_together = abs(other.began.latest - repair.began.latest) <= _ONE_INCIDENT
+        if other.pool == repair.pool or failed_together:
+            return told
+    return None
 
 
 def _still_to_tell(repair: Repair, read: Read, *, is_relapse: bool) -> Iterator[tuple[str, Cause]]:

@@ -302,6 +302,14 @@ def test_a_zonal_failure_gives_each_team_one_notice_and_one_ending():
     assert log.notices[-1].title == "6 broken nodes of search and web in eu no longer wait"
 
 
+@pytest.mark.parametrize(("failed", "notices"), [(3, 1), (20, 2)])
+def test_a_pool_that_falls_due_in_a_later_read_is_news_only_if_it_failed_apart(failed, notices):
+    dump = Incident().vetoed("web-1").vetoed("builds-0").fails("web-1", 0)
+    log = Log().read(dump, 31).read(dump.fails("builds-0", failed), 31 + failed)
+    assert log.of("builds-0").waits_for_a_person
+    assert sum("platform" in it.teams for it in log.notices) == notices
+
+
 def test_a_parked_node_does_not_silence_one_that_fails_later():
     dump = Incident().vetoed("web-1").vetoed("web-2").fails("web-1", 0)
     assert Log().read(dump, 35).read(dump.fails("web-2", 300), 335).kinds == ["waits", "waits"]

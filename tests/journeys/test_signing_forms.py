@@ -13,6 +13,8 @@ def test_an_owner_mistypes_loses_the_network_and_revises_in_two_tabs(demo, open_
     minutes, figures = page.get_by_label("Minutes to start a machine"), page.locator("#figures")
 
     page.get_by_text("Try other figures").click()
+    # As a phone does for the field that is being typed in.
+    minutes.evaluate("it => it.scrollIntoView({block: 'center', behavior: 'instant'})")
     minutes.fill("7.5")
     expect(figures).to_contain_text("Enter a whole number")
     minutes.fill("30")

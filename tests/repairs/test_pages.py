@@ -60,12 +60,12 @@ def test_a_prediction_held_only_if_the_reads_show_it(predicted, actual, verdict)
 
 def test_the_pool_page_sets_each_repair_beside_its_prediction(site):
     page = text_of(site, POOL)
-    assert "Repairs 2 2 removed first Within the prediction 1 of 2 1 took longer" in page
+    assert "Repairs 2 2 removed first No worse than predicted 1 of 2 1 took longer" in page
     slow, quick = page.split("Ended")[1].split("vision-gpu-1 was removed before")
     assert "Longer than predicted" in slow
     assert "Actual 2 hours 58 minutes to 3 hours 2 minutes" in slow
     assert "Outage of photo-search Predicted 11 to 36 minutes Actual 8 to 12 minutes" in quick
-    assert "Within the prediction" in quick
+    assert "No worse than predicted" in quick
     assert "Actual About 20 minutes · $4.00" in quick
     for careless in ("0", "99", "x"):
         assert "vision-gpu-1 was removed" in text_of(site, f"{POOL}?page={careless}")

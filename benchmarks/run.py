@@ -57,6 +57,12 @@ def check(path: Path) -> Command:
     return Command([POOLWARDEN, "check", str(path), "--at", "2026-12-21T10:00:00Z"], status=1)
 
 
+def whatif(path: Path) -> Command:
+    """Unlike `check`, it works out every pod's needs and start time, as an import does."""
+    fault = ("--pool", "pool-0", "--fault", "Ready=Unknown", "--at", "2026-12-21T10:00:00Z")
+    return Command([POOLWARDEN, "whatif", str(path), *fault])
+
+
 def measure(command: Command) -> Cost:
     started = time.perf_counter()
     errors = subprocess.DEVNULL if command.is_quiet else None
@@ -118,8 +124,8 @@ def run(folder: Path, *, repeats: int) -> list[Row]:
     tenth = generate(folder / "tenth.json", divisor=10)
     tenth_yaml = generate(folder / "tenth.yaml", divisor=10)
     verify(SMALL_FILE, nodes=0)
-    full, loaded, part = medians(
-        check(dump), python("-c", JSON_LOAD, dump), check(tenth), repeats=repeats
+    full, loaded, part, forecast = medians(
+        check(dump), python("-c", JSON_LOAD, dump), check(tenth), whatif(dump), repeats=repeats
     )
     faulted = medians(check(careless), python("-c", JSON_LOAD, careless), repeats=repeats)
     as_yaml = medians(check(tenth_yaml), python("-c", YAML_LOAD, tenth_yaml), repeats=repeats)
@@ -127,6 +133,7 @@ def run(folder: Path, *, repeats: int) -> list[Row]:
     return [
         *against_json_load("JSON dump", full, loaded),
         *against_json_load("Full of findings", *faulted),
+        timed("whatif, against json.load", forecast, loaded, 0.5),
         timed("A tenth as YAML, against CSafeLoader", as_yaml[0], as_yaml[1], 0.15),
         timed("The dump, against a tenth of it", full, part, 12),
         timed("A small file, against a bare Python", start_up[0], start_up[1], 15),

@@ -36,10 +36,14 @@ def snapshot_of(collector: Collector, name: str) -> Snapshot:
 
 
 def read_paths(
-    paths: Sequence[str], *, values: Sequence[str] = (), owner_keys: Sequence[str] = OWNER_KEYS
+    paths: Sequence[str],
+    *,
+    values: Sequence[str] = (),
+    owner_keys: Sequence[str] = OWNER_KEYS,
+    for_forecasts: bool = True,
 ) -> Snapshot:
     """Reads files, folders and `-`. `values` are files of values for Karpenter's chart."""
-    collector = Collector(owner_keys)
+    collector = Collector(owner_keys, for_forecasts=for_forecasts)
     stated = read_values(values)
     tree: dict[str, Opener] = {}
     names = []

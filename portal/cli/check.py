@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @offline.few_collections()
 def run(options: argparse.Namespace) -> int:
     try:
-        view = offline.read_cluster(options)
+        view = offline.read_cluster(options, for_forecasts=False)
     except InputError as error:
         return offline.refuse(error)
     report = check.build(view, at=options.at or datetime.now(UTC).replace(microsecond=0))

@@ -88,18 +88,21 @@ def add_overrides(
     return group
 
 
-def read_cluster(options: argparse.Namespace) -> ClusterView:
+def read_cluster(options: argparse.Namespace, *, for_forecasts: bool) -> ClusterView:
     """Raises InputError when the input cannot be used."""
-    snapshot = _read(list(dict.fromkeys(options.paths)), options.values, options.exclude)
+    paths = list(dict.fromkeys(options.paths))
+    snapshot = _read(paths, options.values, options.exclude, for_forecasts=for_forecasts)
     stated = versions.with_controller(
         snapshot, version=options.karpenter, gates=dict(options.gates)
     )
     return assess(with_service_labels(stated, options.service_labels), assumed_nodes=options.nodes)
 
 
-def _read(paths: list[str], values: list[str], exclude: list[str]) -> Snapshot:
+def _read(
+    paths: list[str], values: list[str], exclude: list[str], *, for_forecasts: bool
+) -> Snapshot:
     if not (exclude or any(Path(it).is_dir() or is_source(Path(it).name) for it in paths)):
-        return read_paths(paths, values=values)
+        return read_paths(paths, values=values, for_forecasts=for_forecasts)
     # Loading this takes longer than checking a small file does.
     from poolwarden.sources.local.exclusions import Exclusions
     from poolwarden.sources.local.reading import Reader

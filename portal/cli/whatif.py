@@ -74,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     try:
-        view = offline.read_cluster(options)
+        view = offline.read_cluster(options, for_forecasts=True)
         facts = _facts(options, view)
         prediction = predict(
             view,

@@ -11,7 +11,11 @@ from hypothesis import strategies as st
 from benchmarks.generate import write_dump
 from poolwarden.inventory.errors import InputError
 from poolwarden.inventory.formats import json_reader, limits, yaml_reader
+from poolwarden.inventory.reader import read_paths
+from poolwarden.reports import check
+from poolwarden.rules.cluster import assess
 from tests.inventory.builders import (
+    MORNING,
     as_json,
     cluster,
     content,
@@ -113,6 +117,15 @@ def test_ordinary_objects_do_take_the_fast_path(tmp_path, monkeypatch, suffix, m
     monkeypatch.setattr(limits, "THOROUGH_BYTES", 64 * 1024)
     assert content(read(path.read_bytes())) == expected
     assert 2 <= len(calls) <= 5  # The pool, Karpenter and the List's own fields.
+
+
+@pytest.mark.parametrize("careless", [False, True])
+def test_check_reports_the_same_without_what_only_forecasts_need(tmp_path, careless):
+    write_dump(path := tmp_path / "dump.json", nodes=20, pods=300, careless=careless)
+    whole, light = (read_paths([str(path)], for_forecasts=it) for it in (True, False))
+    assert whole.pod_sets
+    assert not light.pod_sets
+    assert check.build(assess(light), at=MORNING) == check.build(assess(whole), at=MORNING)
 
 
 @pytest.mark.parametrize("chunk", [97, 700, 5000])

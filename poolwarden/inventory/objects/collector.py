@@ -34,9 +34,10 @@ _COMMON_KINDS = _NAMESPACED_KINDS | {"Node", "NodeClaim", "Namespace", "Persiste
 
 
 class Collector:
-    def __init__(self, owner_keys: Sequence[str]) -> None:
+    def __init__(self, owner_keys: Sequence[str], *, for_forecasts: bool = True) -> None:
+        """Only a forecast needs what pods ask of a node, and how long they took to start."""
         self._owner_keys = owner_keys
-        self._index = WorkloadIndex(owner_keys)
+        self._index = WorkloadIndex(owner_keys, for_forecasts=for_forecasts)
         self._pools: dict[str, list[model.Pool]] = {}
         self._node_classes: pools.NodeClasses = {}
         self._nodes: dict[str, wire.Object] = {}

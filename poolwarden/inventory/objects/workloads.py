@@ -51,8 +51,9 @@ class _Controller(Struct, gc=False):
 
 
 class WorkloadIndex:
-    def __init__(self, owner_keys: Sequence[str]) -> None:
+    def __init__(self, owner_keys: Sequence[str], *, for_forecasts: bool = True) -> None:
         self._owner_keys = owner_keys
+        self._for_forecasts = for_forecasts
         self._controllers: dict[Key, _Controller] = {}
         self._custom: dict[Key, _Controller] = {}
         self._pods: dict[Key, PodGroup] = {}
@@ -81,16 +82,18 @@ class WorkloadIndex:
         is_mirror = "kubernetes.io/config.mirror" in (annotations or ())
         if key[1] in _PER_NODE or key[1] == "Node" or is_mirror:
             owner = key if key[1] in _PER_NODE else (namespace, "Pod", name)
-            self.pod_sets.add_per_node_pod(owner, pod, metadata, spec)
+            if self._for_forecasts:
+                self.pod_sets.add_per_node_pod(owner, pod, metadata, spec)
             return
         group = self._pods.get(key)
         if group is None:
             group = self._pods[key] = PodGroup(key[1], name, wire.Template(metadata, spec))
-        if name not in group.by_name:
-            self.pod_sets.add_pod(key, pod, metadata, spec)
+        if self._for_forecasts:
+            if name not in group.by_name:
+                self.pod_sets.add_pod(key, pod, metadata, spec)
+            if start := timings.start_of(name, metadata.creation_timestamp, status, since):
+                group.starts[name] = start
         group.add(name, pod, metadata, spec)
-        if start := timings.start_of(name, metadata.creation_timestamp, status, since):
-            group.starts[name] = start
 
     def _pod(self, node: str | None, ready: bool, terminating: bool) -> Pod:
         """Most pods of a node are in the same state, and one value stands for them all."""

@@ -39,7 +39,8 @@ SCALARS = [
     "'yes'", '"010"', "!!str 5", "&a b", "a # c", "|-\n              5", "[on]", "${X}",
 ]  # fmt: skip
 
-texts = st.sampled_from(DECOYS) | st.text(max_size=6)
+# A NUL in a label is refused on every path.
+texts = st.sampled_from(DECOYS) | st.text(max_size=6).filter(lambda it: "\0" not in it)
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | texts,
     lambda inner: (

@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
@@ -142,6 +142,12 @@ class ExportSerializer(ExportSummarySerializer):
         return bytes(export.diff).decode(errors="replace")
 
 
+def _with_pull_requests(exports: QuerySet[Export]) -> QuerySet[Export]:
+    """Without their contents, which hold whole diffs."""
+    pulls = PullRequest.objects.defer("stored_contents")
+    return exports.prefetch_related(Prefetch("pull_requests", pulls))
+
+
 class ClusterExports(generics.ListAPIView[Export]):
     """The cluster's exports and previews, newest first."""
 
@@ -150,7 +156,7 @@ class ClusterExports(generics.ListAPIView[Export]):
 
     def get_queryset(self) -> QuerySet[Export]:
         found = selectors.exports_of(cluster_named(self.kwargs["cluster"]))
-        return found.prefetch_related("pull_requests")
+        return _with_pull_requests(found)
 
     @extend_schema(
         request=NewExportSerializer, responses={202: ExportSerializer, **errors(403, 409)}
@@ -173,7 +179,7 @@ class WaveExports(generics.ListAPIView[Export]):
 
     def get_queryset(self) -> QuerySet[Export]:
         found = selectors.exports_of_wave(wave_named(self.kwargs["wave"]).name)
-        return found.prefetch_related("pull_requests")
+        return _with_pull_requests(found)
 
     @extend_schema(
         request=NewExportSerializer, responses={202: ExportSerializer, **errors(403, 409)}

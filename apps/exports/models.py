@@ -3,6 +3,7 @@ from functools import cached_property
 
 import msgspec
 from django.db import models
+from django.db.models.fields.json import KT
 from django.urls import reverse
 from django.utils import timezone
 
@@ -40,6 +41,12 @@ class PullRequest(models.Model):
 
     commit = models.CharField(max_length=64, blank=True)  # Our latest. Empty before the push.
     stored_contents = models.JSONField(default=dict)
+    # The clusters that it changes, as JSON text, so that a search need not unpack every diff.
+    affected_names = models.GeneratedField(
+        expression=KT("stored_contents__affects"),
+        output_field=models.TextField(),
+        db_persist=True,
+    )
     head = models.CharField(max_length=64, blank=True)  # As last seen, whoever made it.
 
     # What the forge has yet to be told, kept here so that a fault in between loses nothing.

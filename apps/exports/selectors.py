@@ -29,7 +29,7 @@ def pull_requests_affecting(cluster: Cluster) -> list[PullRequest]:
     """Its open ones, and those of other clusters that change it through a shared file."""
     own = Q(pk__in=cluster.pull_requests.values("pk"))
     # As text, because SQLite cannot look into a JSON list.
-    named = Q(stored_contents__affects__icontains=f'"{cluster.name}"')
+    named = Q(affected_names__contains=f'"{cluster.name}"')
     return list(pushed_and_open().filter(own | named).order_by("pk"))
 
 

@@ -1,12 +1,13 @@
 """What repair did over a year or a soak, summed by the database."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Count, F, Max, Q, QuerySet, Sum
+from django.db.models.expressions import Combinable
 from django.utils import timezone
 
 from apps.fleet.models import Cluster
@@ -94,12 +95,21 @@ def years_of(clusters: Collection[int], kind: str, subject: str) -> Records:
     return Records(repairs.filter(pool=subject) if kind == Decision.Kind.POOL else repairs)
 
 
-def soak_weeks(clusters: Collection[int] | QuerySet[Cluster]) -> Records:
+def soak_weeks(starts: Mapping[int, datetime]) -> Records:
     """The repairs that opened or ended in the first seven days of each cluster's repair."""
+    # Fixed times let the database use its indexes, so clusters that began on one day share some.
+    by_day = defaultdict(list)
+    for cluster, start in starts.items():
+        by_day[start.replace(hour=0, minute=0, second=0, microsecond=0)].append(cluster)
+    roughly = Q(pk__in=[])
+    for day, clusters in by_day.items():
+        roughly |= Q(_within(day, day + timedelta(days=1) + SOAK), cluster__in=clusters)
     since = F("cluster__repair_live_since")
-    week = (since, since + SOAK)
-    in_week = Q(opened_at__range=week) | Q(ended_at__range=week)
-    return Records(LoggedRepair.objects.filter(in_week, cluster__in=clusters))
+    return Records(LoggedRepair.objects.filter(roughly, _within(since, since + SOAK)))
+
+
+def _within(start: datetime | Combinable, end: datetime | Combinable) -> Q:
+    return Q(opened_at__range=(start, end)) | Q(ended_at__range=(start, end))
 
 
 def _grouped(rows: QuerySet[LoggedRepair] | QuerySet[ServiceOutage]) -> Iterable[_Group]:

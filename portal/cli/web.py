@@ -16,6 +16,9 @@ from portal.supervisor import HOST, CannotRun
 
 logger = logging.getLogger("portal.web")
 
+# By Python's default, the collector often stops a request to walk every cached cluster.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -94,4 +97,5 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
         get_resolver().url_patterns  # noqa: B018  Imports every view once, before the fork.
         gc.freeze()  # Or each full collection walks all of Django again, inside some request.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         return application

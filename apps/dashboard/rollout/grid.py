@@ -130,6 +130,7 @@ def sections_of(waves: Sequence[Wave], rows: Sequence[Row]) -> list[WaveSection]
         name = row.cluster.wave
         sections.setdefault(name, WaveSection(Wave(name=name), [])).rows.append(row)
     actions: dict[str, dict[str, NextAction]] = defaultdict(dict)
+    soak_starts: dict[int, datetime] = {}
     for it in Cluster.objects.filter(archived_at=None, wave__in=list(sections)).values_list(
         *("pk", "name", "wave", "environment", "read_at", "read_from_git", "repair_live_since"),
         *("rollout_status__was_fresh", "rollout_status__action", "rollout_status__action_text"),
@@ -139,8 +140,9 @@ def sections_of(waves: Sequence[Wave], rows: Sequence[Row]) -> list[WaveSection]
         section.clusters += 1
         section.repairing += bool(since and is_fresh)
         soak = _soak(environment, since, read_at)
-        if soak:
+        if soak and since:
             section.soaking.append(pk)
+            soak_starts[pk] = since
         if soak and (section.soak is None or soak.covered > section.soak.covered):
             section.soak = soak
         if read_at is None:
@@ -151,7 +153,7 @@ def sections_of(waves: Sequence[Wave], rows: Sequence[Row]) -> list[WaveSection]
             actions[wave][name] = NextAction.to("read")
         elif action:
             actions[wave][name] = NextAction(action, text)
-    weeks = soak_weeks([pk for section in sections.values() for pk in section.soaking])
+    weeks = soak_weeks(soak_starts)
     for name, section in sections.items():
         section.action, section.due_in = leading_action(actions[name]) or (None, ())
         section.soak_repairs = weeks.of(*section.soaking)

@@ -117,10 +117,13 @@ def watch_of(cluster: Cluster) -> Watch:
 
 def _soak_repairs(cluster: Cluster, context: ClusterContext) -> Record | None:
     """Its own week. For production, until it repairs, the weeks that allow it to."""
+    since = cluster.repair_live_since
     if not cluster.is_production:
-        return soak_weeks([cluster.pk]).together() if cluster.repair_live_since else None
-    is_released = context.soaked and not cluster.repair_live_since
-    return soak_weeks(soaked_clusters()).together() if is_released else None
+        return soak_weeks({cluster.pk: since}).together() if since else None
+    if since or not context.soaked:
+        return None
+    starts = soaked_clusters().values_list("pk", "repair_live_since")
+    return soak_weeks({pk: start for pk, start in starts if start}).together()
 
 
 def unknowns_of(context: ClusterContext) -> list[str]:

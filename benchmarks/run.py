@@ -59,7 +59,7 @@ def check(path: Path) -> Command:
 
 def whatif(path: Path) -> Command:
     """Unlike `check`, it works out every pod's needs and start time, as an import does."""
-    fault = ("--pool", "pool-0", "--fault", "Ready=Unknown", "--at", "2026-12-21T10:00:00Z")
+    fault = ("--pool", "pool-0", "--fault", "not-ready", "--at", "2026-12-21T10:00:00Z")
     return Command([POOLWARDEN, "whatif", str(path), *fault])
 
 

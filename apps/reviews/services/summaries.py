@@ -86,7 +86,9 @@ def _refresh(cluster: Cluster, context: ClusterContext, facts_changed: bool) -> 
     summary.approved = len(approvals.pools)
     summary.in_review = list(approvals.unapproved.values()).count(Decision.State.IN_REVIEW)
     seen = in_force(cluster).filter(kind=Decision.Kind.POOL, seen_live=True)
-    summary.live = sum(not it.lacks_a_part for it in seen.defer("stored_basis"))
+    summary.live = sum(
+        not it.lacks_a_part for it in seen.only("cluster", "seen_live", "partly_live")
+    )
     summary.errors, summary.warnings = severities["error"], severities["warning"]
     summary.worst_findings = [
         {"severity": severity, "code": code, "count": count}

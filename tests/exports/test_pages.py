@@ -32,7 +32,7 @@ def test_lists_take_as_many_queries_for_many_exports_as_for_one(world):
         pull = PullRequest.objects.create(
             cluster=export.cluster, repository_key=str(number), commit="0" * 40
         )
-        later = Export.objects.create(job=job, cluster=export.cluster)
+        later = Export.objects.create(job=job, cluster=export.cluster, stored_counts={})
         pull.exports.add(export, later)
         export.cluster.exports.add(later)
         export.cluster.pull_requests.add(pull)

@@ -14,9 +14,10 @@ from apps.exports.progress import in_git
 from apps.exports.selectors import pull_requests_affecting
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of
+from apps.reviews.approvals import approvals_among
 from apps.reviews.findings import findings_of
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_among, current_by_subject, unsuperseded
+from apps.reviews.selectors import current_by_subject, unsuperseded
 from poolwarden.decisions.basis import maybe_single_replicas, service_signers
 from poolwarden.decisions.gates import Blocker, derive_gates
 from poolwarden.decisions.options import TITLES

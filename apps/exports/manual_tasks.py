@@ -13,8 +13,9 @@ from apps.exports.models import ManualTask
 from apps.fleet.models import Cluster, Pool, Workload
 from apps.fleet.selectors import context_of
 from apps.notifications.services import Audience, notify
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of, today
+from apps.reviews.selectors import today
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.gates import derive_gates
 from poolwarden.karpenter.gates import NODE_REPAIR

@@ -13,8 +13,9 @@ from apps.exports.models import LatestPlan
 from apps.exports.selectors import pull_requests_affecting
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of
+from apps.reviews.approvals import approvals_among
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_among, has_subject, unsuperseded
+from apps.reviews.selectors import has_subject, unsuperseded
 from poolwarden.decisions.gates import derive_gates, live_without_consent
 from poolwarden.decisions.terms import Kind
 from poolwarden.karpenter.gates import NODE_REPAIR

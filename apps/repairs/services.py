@@ -13,10 +13,10 @@ from apps.fleet.selectors import context_of, view_of
 from apps.notifications.services import Audience, notify
 from apps.repairs import selectors
 from apps.repairs.models import LoggedRepair, ServiceOutage
-from apps.reviews.selectors import approvals_of
+from apps.reviews.approvals import approvals_of
 from poolwarden.decisions.context import PLATFORM_TEAM
 from poolwarden.repairlog import notices, wording
-from poolwarden.repairlog.following import (
+from poolwarden.repairlog.lifecycle import (
     abandoned,
     follow,
     is_out_of_order,

@@ -35,8 +35,9 @@ from apps.jobs import services as jobs
 from apps.jobs.models import Job
 from apps.notifications.models import Channel
 from apps.repositories.services import RepositorySettings
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of, today
+from apps.reviews.selectors import today
 from apps.reviews.services.across import propose_across
 from apps.reviews.services.proposals import open_revision
 from apps.reviews.services.signatures import give_verdict, sign

@@ -5,9 +5,9 @@ from django.utils import timezone
 
 from apps.audit.models import Event
 from apps.fleet.selectors import context_of
+from apps.reviews.approvals import approvals_of
 from apps.reviews.mismatches import mismatches
 from apps.reviews.models import Decision, Signoff
-from apps.reviews.selectors import approvals_of
 from poolwarden.decisions.gates import derive_gates
 from poolwarden.inventory.objects import services
 from poolwarden.record import replay

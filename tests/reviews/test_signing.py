@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 
 from apps.common.errors import Conflict, NotAllowed, Refused
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of, today
+from apps.reviews.selectors import today
 from apps.reviews.services import reassessment
 from apps.reviews.services.comments import comment
 from apps.reviews.services.proposals import withdraw_proposal

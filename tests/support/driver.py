@@ -21,7 +21,8 @@ from apps.imports.services import request_import
 from apps.jobs import services as jobs
 from apps.jobs.models import Job
 from apps.repositories.services import RepositorySettings
-from apps.reviews.selectors import approvals_of, decision_numbered
+from apps.reviews.approvals import approvals_of
+from apps.reviews.selectors import decision_numbered
 from apps.reviews.services.proposals import propose
 from apps.reviews.services.signatures import sign
 from poolwarden.decisions.gates import derive_gates

@@ -15,8 +15,8 @@ from apps.exports.progress import in_git
 from apps.exports.selectors import pull_requests_affecting, pushed_and_open
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of, has_soaked, locked
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of
 from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.gates import Gate, derive_gates

@@ -8,9 +8,10 @@ from django.db import transaction
 
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of, locked
+from apps.reviews.approvals import approvals_of
 from apps.reviews.mismatches import mismatches
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of, in_force, with_seats
+from apps.reviews.selectors import in_force, with_seats
 from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.context import ClusterContext
 

@@ -9,8 +9,9 @@ from apps.exports.groups import with_repositories
 from apps.exports.models import PullRequest
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of, today
+from apps.reviews.selectors import today
 from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.gates import derive_gates

@@ -11,8 +11,8 @@ from apps.audit import services as audit
 from apps.common.errors import Conflict, NotAllowed, Refusals, Refused
 from apps.fleet.models import Cluster
 from apps.reviews import notices
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision, Proposal, Signoff
-from apps.reviews.selectors import approvals_of
 from apps.reviews.services import bulk
 from apps.reviews.services.proposals import (
     check_may_propose,

@@ -8,8 +8,9 @@ from apps.audit import services as audit
 from apps.common.errors import Conflict, NotFound, Refusals, Refused
 from apps.fleet.models import Cluster
 from apps.reviews import notices
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision, Signoff
-from apps.reviews.selectors import approvals_of, has_subject
+from apps.reviews.selectors import has_subject
 from apps.reviews.services.proposals import check_may_propose, may_propose, open_revision
 from apps.reviews.services.signatures import give_verdict
 from apps.reviews.services.summaries import deciding, deciding_together

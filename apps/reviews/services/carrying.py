@@ -16,9 +16,10 @@ from apps.accounts.actors import SYSTEM, Actor
 from apps.audit import services as audit
 from apps.audit.models import Event
 from apps.reviews import notices
+from apps.reviews.approvals import standing_teams
 from apps.reviews.mismatches import mismatches
 from apps.reviews.models import Decision, Seat, Signoff
-from apps.reviews.selectors import absence_of, revisions_of, standing_teams, today
+from apps.reviews.selectors import absence_of, revisions_of, today
 from apps.reviews.services import seats, states
 from poolwarden.decisions.basis import Basis, PoolBasis, Signer, without_passing_names
 from poolwarden.decisions.context import ClusterContext

@@ -15,9 +15,10 @@ from apps.audit import services as audit
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of
 from apps.reviews import notices
+from apps.reviews.approvals import approvals_of
 from apps.reviews.comparison import ShownOutage, outage_now, times_behind
 from apps.reviews.models import Decision, Seat, Signoff
-from apps.reviews.selectors import approvals_of, has_subject, today
+from apps.reviews.selectors import has_subject, today
 from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.basis import services_at_risk
 from poolwarden.decisions.context import ClusterContext

@@ -10,9 +10,10 @@ from apps.audit import services as audit
 from apps.common.errors import Refused
 from apps.fleet.models import Cluster
 from apps.reviews import notices
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision, Seat, Signoff, StandingAcceptance
 from apps.reviews.outages import Acceptance, own_services
-from apps.reviews.selectors import approvals_of, counting_standing_seats, in_force, today
+from apps.reviews.selectors import counting_standing_seats, in_force, today
 from apps.reviews.services import seats, states
 from apps.reviews.services.proposals import open_revision
 from apps.reviews.shown import Section

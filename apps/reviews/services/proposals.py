@@ -9,8 +9,9 @@ from apps.audit import services as audit
 from apps.common.errors import Conflict, NotAllowed, NotFound, Refused
 from apps.fleet.models import Cluster
 from apps.reviews import notices
+from apps.reviews.approvals import approvals_of
 from apps.reviews.models import Decision, about_subject
-from apps.reviews.selectors import approvals_of, has_subject, revisions_of, teams_of, today
+from apps.reviews.selectors import has_subject, revisions_of, teams_of, today
 from apps.reviews.services import states
 from apps.reviews.services.seats import seat_signers
 from apps.reviews.services.summaries import acting_on, deciding

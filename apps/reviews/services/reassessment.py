@@ -11,16 +11,9 @@ from apps.audit.models import Event
 from apps.common.errors import Archived
 from apps.fleet.models import Cluster
 from apps.reviews import notices
+from apps.reviews.approvals import approvals_of, standing_teams
 from apps.reviews.models import ClusterSummary, Decision, Seat
-from apps.reviews.selectors import (
-    absence_of,
-    approvals_of,
-    has_subject,
-    lost_limit_of,
-    revisions_of,
-    standing_teams,
-    today,
-)
+from apps.reviews.selectors import absence_of, has_subject, lost_limit_of, revisions_of, today
 from apps.reviews.services import carrying, outages, seats, states
 from apps.reviews.services.signatures import honour_earlier_withdrawals
 from apps.reviews.services.summaries import deciding

@@ -12,9 +12,10 @@ from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of, locked_for_change
 from apps.fleet.signals import consent_judged
 from apps.reviews import notices
+from apps.reviews.approvals import approvals_of
 from apps.reviews.findings import Tally
 from apps.reviews.models import ClusterSummary, Decision
-from apps.reviews.selectors import approvals_of, in_force
+from apps.reviews.selectors import in_force
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.gates import Gate, awaiting_newcomers, derive_gates, live_without_consent
 

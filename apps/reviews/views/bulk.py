@@ -8,9 +8,9 @@ from apps.accounts.actors import actor_of
 from apps.common.errors import Refused
 from apps.fleet.models import Workload
 from apps.fleet.selectors import cluster_named, context_of
+from apps.reviews.approvals import approvals_of
 from apps.reviews.forms import SigningForm, cleaned
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of
 from apps.reviews.services import bulk
 from apps.reviews.shown import Seen
 from apps.reviews.signable import bulk_eligibility, waiting_for

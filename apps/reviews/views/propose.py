@@ -12,10 +12,11 @@ from apps.common.pages import refusals_on, status_of
 from apps.fleet.models import Cluster
 from apps.fleet.reservations import facts_from_upload
 from apps.fleet.selectors import cluster_named, context_of, current_key, locked
+from apps.reviews.approvals import approvals_of
 from apps.reviews.comparison import compare
 from apps.reviews.forms import PROPOSAL_FORMS, ProposalForm, form_for
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of, has_subject, revisions_of, today, with_seats
+from apps.reviews.selectors import has_subject, revisions_of, today, with_seats
 from apps.reviews.services import proposals
 from poolwarden.decisions.basis import basis_for
 from poolwarden.decisions.context import ClusterContext

@@ -13,6 +13,7 @@ from apps.audit.models import Event
 from apps.common.errors import Refused
 from apps.fleet.selectors import context_of
 from apps.reviews import shown
+from apps.reviews.approvals import approvals_of
 from apps.reviews.comparison import compare
 from apps.reviews.forms import (
     PROPOSAL_FORMS,
@@ -23,7 +24,7 @@ from apps.reviews.forms import (
     form_for,
 )
 from apps.reviews.models import Decision, Signoff
-from apps.reviews.selectors import approvals_of, decision_numbered, has_subject, revisions_of
+from apps.reviews.selectors import decision_numbered, has_subject, revisions_of
 from apps.reviews.services import acceptances, comments, proposals, signatures
 from apps.reviews.signable import fillable_seats
 from apps.reviews.statements import statement_of

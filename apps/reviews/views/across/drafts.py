@@ -12,9 +12,10 @@ from apps.common.errors import Refused
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of
 from apps.reviews import shown
+from apps.reviews.approvals import approvals_of
 from apps.reviews.forms import PROPOSAL_FORMS, ProposalForm, YesOrNoField, form_for
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_of, revisions_of, teams_of, today
+from apps.reviews.selectors import revisions_of, teams_of, today
 from apps.reviews.services import across, proposals
 from apps.reviews.views.across.rows import Row, row_for
 from poolwarden.decisions.approvals import Approvals

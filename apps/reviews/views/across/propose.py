@@ -20,7 +20,7 @@ from apps.reviews.services import across
 from apps.reviews.services.proposals import may_propose
 from apps.reviews.views.across.choose import OPEN, clusters_asked_for
 from apps.reviews.views.across.drafts import Candidate, Drafts
-from apps.reviews.views.across.rows import offer_in, share
+from apps.reviews.views.across.rows import offer_in, take_common_statement
 from poolwarden.decisions.options import TITLES
 from poolwarden.rules.wording import count, listing
 
@@ -68,7 +68,7 @@ def propose_across(request: HttpRequest, kind: str, subject: str = "") -> HttpRe
         "errors": errors,
         "rows": rows,
         "refused": refused,
-        "shared": share(rows) if rows else None,
+        "shared": take_common_statement(rows) if rows else None,
         "offer": offer_in(rows),
         "may_sign": any(row.may_sign for row in rows),
         "refusal": refusal,

@@ -14,12 +14,12 @@ from apps.common.errors import Refused
 from apps.fleet.models import Cluster, Pool
 from apps.fleet.selectors import cluster_named, context_of
 from apps.reviews import shown
+from apps.reviews.approvals import approvals_among
 from apps.reviews.models import Decision
-from apps.reviews.selectors import approvals_among
 from apps.reviews.services import across, bulk, proposals
 from apps.reviews.views.across.choose import clusters_asked_for, is_decided
 from apps.reviews.views.across.propose import outcome_of
-from apps.reviews.views.across.rows import Row, row_for, share
+from apps.reviews.views.across.rows import Row, row_for, take_common_statement
 
 MOST_POOLS = 100  # Each takes a forecast.
 
@@ -50,7 +50,7 @@ def propose_recommended(request: HttpRequest) -> HttpResponse:
         row.is_ticked = refusal is None or bool(earlier and not row.has_changed)
         alike[draft.subject, draft.choices["unhealthy_budget"]].append(row)
     context = {
-        "pools": [(key[0], share(alike[key]), alike[key]) for key in sorted(alike)],
+        "pools": [(key[0], take_common_statement(alike[key]), alike[key]) for key in sorted(alike)],
         "signable": sum(row.may_sign for row in rows),
         "has_more": has_more,
         "refusal": refusal,

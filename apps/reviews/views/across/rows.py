@@ -105,7 +105,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Shared:
+class CommonStatement:
     question: str
     choices: list[str]
     warnings: list[str]
@@ -133,10 +133,10 @@ def row_for(
     return row
 
 
-def share(rows: Sequence[Row]) -> Shared:
+def take_common_statement(rows: Sequence[Row]) -> CommonStatement:
     """Takes out of the rows what all of them say. They are of one proposal, so its choices are."""
     first = rows[0].statement
-    shared = Shared(
+    shared = CommonStatement(
         question=question_across(rows[0].decision) if len(rows) > 1 else first.question,
         choices=first.choices,
         warnings=_in_all(row.warnings for row in rows),

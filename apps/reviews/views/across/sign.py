@@ -9,12 +9,13 @@ from apps.accounts.actors import Actor, actor_of
 from apps.common.errors import Refused
 from apps.fleet.selectors import context_of
 from apps.reviews import shown
+from apps.reviews.approvals import approvals_of
 from apps.reviews.forms import VerdictsForm, cleaned
 from apps.reviews.models import Decision, Signoff
-from apps.reviews.selectors import approvals_of, decisions_of_proposal
+from apps.reviews.selectors import decisions_of_proposal
 from apps.reviews.services import bulk
 from apps.reviews.signable import fillable_seats
-from apps.reviews.views.across.rows import Row, offer_in, row_for, share
+from apps.reviews.views.across.rows import Row, offer_in, row_for, take_common_statement
 from apps.reviews.views.bulk import ticked_decisions
 from poolwarden.rules.wording import count, listing
 
@@ -57,7 +58,7 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         "ended": [it for it in decisions if not _is_current(it)],
         "rows": rows,
         "page": page,
-        "shared": share(rows) if rows else None,
+        "shared": take_common_statement(rows) if rows else None,
         "offer": offer_in(rows),
         "may_sign": any(row.may_sign for row in rows),
         "team": team,

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.repairlog import notices
-from poolwarden.repairlog.following import follow, is_out_of_order
+from poolwarden.repairlog.lifecycle import follow, is_out_of_order
 from poolwarden.repairlog.model import Between
 from poolwarden.repairlog.reads import Read
 from poolwarden.rules.cluster import assess

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from poolwarden.inventory.errors import InputError
 from poolwarden.reports import check, check_text, json_format, sarif
 from portal.cli import offline
+from portal.cli.collector import few_collections
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 clean, 1 an error finding or an unread file, 2 unusable input."
 
 
-@offline.few_collections()
+@few_collections()
 def run(options: argparse.Namespace) -> int:
     try:
         view = offline.read_cluster(options, for_forecasts=False)

@@ -1,8 +1,6 @@
 """The options, input and output that the commands with no database share."""
 
 import argparse
-import atexit
-import gc
 import io
 import math
 import os
@@ -25,12 +23,12 @@ from poolwarden.reports.terminal import Page
 from poolwarden.rules import versions
 from poolwarden.rules.cluster import ASSUMED_NODES, ClusterView, assess
 from poolwarden.rules.wording import printable, quoted
+from portal.cli.collector import few_collections
 from portal.cli.progress import progress_line
 
 CLEAN, FAILED, UNUSABLE = 0, 1, 2
 PATH_HELP = "a JSON or YAML file (gzip too), -, or any folder or file of a repository"
 _WIDEST = 100
-_OBJECTS_BETWEEN_COLLECTIONS = 5_000_000
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -119,24 +117,6 @@ def repository_work() -> Iterator[Callable[[str, int, int], None]]:
     """Gives the function that shows progress."""
     with few_collections(), progress_line() as progress:
         yield progress
-
-
-@contextmanager
-def few_collections() -> Iterator[None]:
-    """For work on a large input.
-
-    Nearly all that is kept stays in use, so looking for cycles as often as Python does would take
-    up to a third of the time and free nothing.
-    """
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.unfreeze()  # That made it all old, with no search through it.
-        atexit.register(gc.freeze)
-        gc.set_threshold(*usual)
 
 
 def with_pools(snapshot: Snapshot, paths: list[str]) -> Snapshot:

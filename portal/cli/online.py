@@ -15,6 +15,7 @@ from django.db import DatabaseError, connections
 from apps.common import disk
 from apps.common.errors import Refused
 from portal import environment, logs
+from portal.cli.collector import few_collections
 from portal.supervisor import HOST, CannotRun, free_port
 
 CUT_SHORT = 130  # What a shell reports after Ctrl-C.
@@ -89,9 +90,10 @@ def server(work: Callable[[argparse.Namespace], None]) -> Callable[[argparse.Nam
 
 def load_django() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
-    import portal.celery  # noqa: F401
+    with few_collections():
+        import portal.celery  # noqa: F401
 
-    django.setup()
+        django.setup()
     from apps.audit.signing import signing_key
 
     signing_key()  # Otherwise a bad one would show only at the first checkpoint.

@@ -165,8 +165,11 @@ def revoke_token(*, actor: Actor, token: Token) -> None:
 
 
 def valid_token(secret: str) -> Token | None:
-    token = Token.objects.select_related("user").filter(hash=_hash(secret)).first()
-    return token if token and token.is_valid and token.user.is_active else None
+    try:
+        token = Token.objects.select_related("user").get(hash=_hash(secret))
+    except Token.DoesNotExist:
+        return None
+    return token if token.is_valid and token.user.is_active else None
 
 
 def require_scopes(token: Token, needed: Collection[str]) -> None:

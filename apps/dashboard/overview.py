@@ -67,7 +67,7 @@ class Overview:
 
     @cached_property
     def rollout(self) -> Rollout:
-        git = in_git(self.cluster, self._decisions)
+        git = in_git(self.cluster, self._decisions, self.pulls)
         return Rollout(self.context, self.approvals, self.gates, git)
 
     @cached_property

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from apps.exports.drafts.draft import ClusterDraft
 from apps.exports.manual_tasks import note_tasks
-from apps.exports.models import LatestPlan
+from apps.exports.models import LatestPlan, PullRequest
 from apps.exports.selectors import pull_requests_affecting
 from apps.fleet.models import Cluster
 from apps.fleet.selectors import context_of
@@ -41,8 +41,8 @@ _STAGE_OF = {
 def rollout_of(cluster: Cluster) -> Rollout:
     context, decisions = context_of(cluster), unsuperseded(cluster)
     approvals = approvals_among(decisions)
-    gates = derive_gates(context, approvals)
-    return Rollout(context, approvals, gates, in_git(cluster, decisions))
+    gates, pulls = derive_gates(context, approvals), pull_requests_affecting(cluster)
+    return Rollout(context, approvals, gates, in_git(cluster, decisions, pulls))
 
 
 def progress_of(rollout: Rollout, decision: Decision) -> DecisionProgress:
@@ -57,12 +57,13 @@ def progress_of(rollout: Rollout, decision: Decision) -> DecisionProgress:
     return progress
 
 
-def in_git(cluster: Cluster, decisions: list[Decision]) -> InGit:
+def in_git(cluster: Cluster, decisions: list[Decision], pulls: list[PullRequest]) -> InGit:
+    """`pulls` is what `pull_requests_affecting` gives."""
     if cluster.repository_id is None:
         return InGit()
     current = {it.subject or NODE_REPAIR: it for it in decisions if it.is_in_force}
     pushed: dict[StepKey, Pushed] = {}
-    for pull in pull_requests_affecting(cluster):
+    for pull in pulls:
         contents = pull.contents.for_cluster(cluster)
         place = Pushed(str(pull), tuple(pull.warnings))
         for step in pull.contents.taken_along.get(cluster.name, ()):

@@ -35,10 +35,10 @@ _views_lock = threading.Lock()
 
 
 def cluster_named(name: str) -> Cluster:
-    cluster = Cluster.objects.select_related("repository").filter(name=name).first()
-    if cluster is None:
-        raise NotFound(f"There is no cluster named {name}.")
-    return cluster
+    try:
+        return Cluster.objects.select_related("repository").get(name=name)
+    except Cluster.DoesNotExist:
+        raise NotFound(f"There is no cluster named {name}.") from None
 
 
 def locked(cluster: Cluster) -> Cluster:
@@ -132,12 +132,16 @@ def soaked_clusters() -> QuerySet[Cluster]:
 
 def reservation_users(cluster: Cluster) -> dict[str, tuple[str, ...]]:
     """The other clusters that use each of this one's reservations."""
-    uses = ReservationUse.objects.exclude(cluster=cluster).filter(
-        reservation__in=cluster.reservation_uses.values("reservation"), cluster__archived_at=None
-    )
+    view = view_of(cluster)
+    if view is None or not (own := reservations_in(view)):
+        return {}
+    uses = ReservationUse.objects.filter(reservation__in=own, cluster__archived_at=None)
     users: dict[str, tuple[str, ...]] = {}
-    for reservation, name in uses.values_list("reservation", "cluster__name").order_by(
-        "cluster__name"
-    ):
-        users[reservation] = (*users.get(reservation, ()), name)
+    for name, reservation in sorted(uses.values_list("cluster__name", "reservation")):
+        if name != cluster.name:
+            users[reservation] = (*users.get(reservation, ()), name)
     return users
+
+
+def reservations_in(view: ClusterView) -> list[str]:
+    return sorted({id_ for pool in view.pools.values() for id_ in pool.reservation_ids})

@@ -109,10 +109,10 @@ def _in_grace(decisions: list[Decision]) -> Iterator[tuple[Decision, datetime]]:
 def _standing_by_decision(decisions: list[Decision]) -> defaultdict[int, frozenset[str]]:
     pools = (it for it in decisions if it.kind == Decision.Kind.POOL)
     counting = (it for it in pools if it.is_in_force or it.is_suspended)
-    seats = standing_seats(filter(_can_take_services_down, counting))
     teams: defaultdict[int, frozenset[str]] = defaultdict(frozenset)
-    for pk, team in seats.values_list("decision", "team"):
-        teams[pk] |= {team}
+    if risky := list(filter(_can_take_services_down, counting)):
+        for pk, team in standing_seats(risky).values_list("decision", "team"):
+            teams[pk] |= {team}
     return teams
 
 

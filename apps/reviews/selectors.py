@@ -41,10 +41,10 @@ def decision_numbered(pk: int) -> Decision:
 
 def decision_to_act_on(pk: int) -> Decision:
     """Without its seats, which a write reads once it holds the cluster's lock."""
-    decision = Decision.objects.select_related("cluster", "proposed_by").filter(pk=pk).first()
-    if decision is None:
-        raise NotFound(f"There is no decision {pk}.")
-    return decision
+    try:
+        return Decision.objects.select_related("cluster", "proposed_by").get(pk=pk)
+    except Decision.DoesNotExist:
+        raise NotFound(f"There is no decision {pk}.") from None
 
 
 def decisions_of_proposal(pk: int) -> list[Decision]:

@@ -14,7 +14,7 @@ from poolwarden.rollout.checkouts import Checkouts
 from poolwarden.rollout.manifests import NewFiles, generated, is_object_name
 from poolwarden.rollout.stages import SCOPE_FREEZES
 from poolwarden.rollout.steps import Step
-from poolwarden.sources.changes import NeedsManualStep
+from poolwarden.sources.changes import AddManifest, NeedsManualStep
 
 Rule = dict[str, object]
 
@@ -40,14 +40,13 @@ def alert_steps(
     beside_karpenter = new_files.place(name, _manifest(rules, _karpenter_namespace(context)))
     if beside_karpenter is None:
         return
-    anywhere = new_files.place(name, _manifest(rules, None)) or beside_karpenter
 
     def edit(checkouts: Checkouts) -> Checkouts:
         try:
             return checkouts.apply(beside_karpenter)
         except NeedsManualStep:
             # The folder's kustomization may give everything in it a namespace of its own.
-            return checkouts.apply(anywhere)
+            return checkouts.apply(AddManifest(beside_karpenter.path, _manifest(rules, None)))
 
     note = "The rule needs the Prometheus Operator's CRDs, and must match your ruleSelector."
     summary = "Alert each pool's owners about repair"

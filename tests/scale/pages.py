@@ -35,7 +35,7 @@ PAGES = [
     Page("/clusters/?q={cluster}", 10, kind="search"),
     Page("/clusters/?q=service-1", 10, kind="search"),
     Page("/add-cluster/", 4, for_all=False),
-    OVERVIEW := Page(CLUSTER + "/", 19),
+    OVERVIEW := Page(CLUSTER + "/", 18),
     Page(CLUSTER + "/propose/", 14, for_all=False),
     Page(CLUSTER + "/recommended/", 11),
     Page(CLUSTER + "/pools/{pool}/", 21),

@@ -39,9 +39,9 @@ def store_status(
     newest_event = events.values_list("sequence", flat=True).first()
     needed = ("cluster", "kind", "subject", "state", "review_by", "delivery")
     decisions = list(cluster.decisions.filter(state__in=_OPEN).only(*needed))
-    rollout = Rollout(context, approvals, gates, in_git(cluster, decisions))
-    stages = [rollout.of_stage(it) for it in stage_progress(context, approvals, gates)]
     pulls = pull_requests_affecting(cluster)
+    rollout = Rollout(context, approvals, gates, in_git(cluster, decisions, pulls))
+    stages = [rollout.of_stage(it) for it in stage_progress(context, approvals, gates)]
     progress = describe(rollout, stages, decisions, pulls)
     pushes = [(it.commit, it.warned_lapses) for it in pulls if cluster.name in it.contents.affects]
     action = progress.next_action

@@ -15,7 +15,7 @@ from apps.accounts.actors import Actor
 from apps.audit import services as audit
 from apps.common.errors import Refused
 from apps.fleet.models import Cluster, Pool, ReservationUse, Snapshot, Workload, is_recent
-from apps.fleet.selectors import context_of, view_of
+from apps.fleet.selectors import context_of, reservations_in, view_of
 from apps.fleet.services.renamed_owners import move_overrides
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.inventory import model
@@ -139,9 +139,8 @@ def index(cluster: Cluster, context: ClusterContext) -> None:
     )
     _index_workloads(cluster, context)
     cluster.reservation_uses.all().delete()
-    reservations = {id_ for pool in view.pools.values() for id_ in pool.reservation_ids}
     ReservationUse.objects.bulk_create(
-        ReservationUse(cluster=cluster, reservation=id_) for id_ in sorted(reservations)
+        ReservationUse(cluster=cluster, reservation=id_) for id_ in reservations_in(view)
     )
 
 

@@ -34,9 +34,9 @@ LEAST_GROWTH_MINUTES = 1  # Pages show whole minutes.
 
 def tell_of_grown_outages(cluster: Cluster, before: ClusterView | None) -> None:
     """`before` is the read that the latest has replaced. The caller holds the cluster's lock."""
-    context = context_of(cluster)
     if before is None or not (seats := _signed_seats(cluster)):
         return
+    context = context_of(cluster)
     earlier, approvals = replace(context, view=before), approvals_of(cluster)
     news: defaultdict[str, list[tuple[Decision, str, str]]] = defaultdict(list)
     for (service, pool), seat in _acceptances(seats, context, approvals).items():

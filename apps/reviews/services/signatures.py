@@ -81,16 +81,18 @@ def give_verdict(
     if not unsigned:
         raise Conflict("Your team has already signed this revision.")
     fillable = fillable_seats(actor).filter(decision=decision, team=unsigned[0].team)
-    if not fillable.exists():
+    next_seat = fillable.first()
+    if next_seat is None:
         raise NotAllowed(
             "One person cannot sign as both reservation owner and service owner. Ask someone "
             f"else in {unsigned[0].team}."
         )
-    # Asked again after each signature, which can put the team's other seat out of reach.
-    while next_seat := fillable.first():
+    while next_seat:
         held.add(next_seat.role)
         fill(next_seat, actor, decision, verdict, comment, page, both_roles=len(held) > 1)
         signed = next_seat
+        # Asked again, since a signature can put the team's other seat out of reach.
+        next_seat = fillable.first() if len(unsigned) > 1 else None
     if accept_outages:
         outages.accept(actor, context, signed, accept_outages, listed, page)
     states.approve_if_signed(decision, context, actor=actor, quietly=quietly)

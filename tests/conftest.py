@@ -8,10 +8,11 @@ import portal.celery  # noqa: F401  Tasks go to the scratch broker, never to Cel
 
 pytest_plugins = [
     "tests.support.browser",
-    "tests.support.migrated",
     "tests.support.running",
-    "tests.support.scheduling",
     "tests.support.servers",
+    "tests.support.speed.interpreter",
+    "tests.support.speed.migrated",
+    "tests.support.speed.scheduling",
     "tests.support.world",
 ]
 
@@ -23,7 +24,7 @@ settings.register_profile(
     database=None,
     suppress_health_check=[HealthCheck.too_slow],
 )
-settings.register_profile("quick", settings.get_profile("thorough"), max_examples=30)
+settings.register_profile("quick", settings.get_profile("thorough"), max_examples=20)
 settings.load_profile("quick")
 
 

@@ -15,6 +15,8 @@ for _name in ("DATABASE_URL", "REDIS_URL", "EMAIL_URL"):
 
 from portal.settings import *  # noqa: E402, F403
 
+# Each savepoint's name is a new statement, which would push the costly ones out of SQLite's cache.
+DATABASES["default"]["OPTIONS"]["cached_statements"] = 5000  # noqa: F405
 ALLOW_LOCAL_REPOSITORIES = True
 IDLE_TRANSACTION_SECONDS = 0  # No limit: a test is one transaction, and may wait for a server.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -4,6 +4,7 @@ import pytest
 
 from apps.jobs import services as jobs
 from tests.access.scenario import LISTED_HOST, Scenario
+from tests.support.speed.copies import copied
 
 
 @pytest.fixture(autouse=True)
@@ -32,5 +33,6 @@ def _offline(db, settings, monkeypatch):
 
 
 @pytest.fixture
+@copied
 def scenario(world):
     return Scenario(world)

@@ -3,6 +3,16 @@
 from html.parser import HTMLParser
 
 _ADDRESSES = ("href", "src", "action", "formaction", "hx-get", "hx-post")
+POLICY = {
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self' data:",
+    "connect-src 'self'",
+    "form-action 'self'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+}
 
 
 class Page(HTMLParser):
@@ -39,6 +49,15 @@ class Page(HTMLParser):
 
 def is_html(response):
     return response.get("Content-Type", "").startswith("text/html") and bool(response.content)
+
+
+def weaknesses_of(response):
+    found = Page(response.text).inline_code
+    if set(response.get("Content-Security-Policy", "").split("; ")) != POLICY:
+        found.append("the policy")
+    if response.get("X-Content-Type-Options") != "nosniff":
+        found.append("sniffing")
+    return found
 
 
 def _is_local(address):

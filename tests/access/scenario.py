@@ -1,6 +1,7 @@
 """A world with one of everything that a route can name, and everyone who may come asking."""
 
 from contextlib import contextmanager
+from functools import cached_property
 
 from django.core.files.base import ContentFile
 from django.db import connection, transaction
@@ -91,6 +92,10 @@ class Scenario:
         retired = create_cluster(actor=platform, name="retired", environment="production")
         archive_cluster(actor=platform, cluster=retired, reason=words)
 
+    @cached_property
+    def upload(self):
+        return self.world.cluster.imports.first()
+
     @property
     def names(self):
         """What fills the parameters of a route, but for `pk`."""
@@ -113,7 +118,7 @@ class Scenario:
         things = {
             "decisions": self.proposal,
             "proposals": self.proposal.proposal,
-            "imports": self.world.cluster.imports.first(),
+            "imports": self.upload,
             "exports": self.preview,
             "discoveries": self.search,
             "repositories": self.repository,

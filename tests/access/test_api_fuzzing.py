@@ -15,8 +15,9 @@ from schemathesis import GenerationMode
 from tests.access.callers import PARAMETER, Callers
 from tests.access.scenario import LISTED_HOST, undone
 from tests.access.table import API, API_CLUSTER, CALLS, PEOPLE, dump, several_dumps
+from tests.support.speed.examples import examples, sampled
 
-EXAMPLES = settings().max_examples // 10
+EXAMPLES = examples(10)
 AWKWARD = ("a\x00", "\ud800", "a" * 5000, "²", "[", 2**63, -(10**400), 1e308, True, None, [], {})
 AWKWARD_IN_ADDRESSES = ("%00", "%ED%A0%80", "9" * 30, "9" * 5000, "%C2%B2", "-1", "1e999", "NaN")
 # Fields that the table's requests do without, which are read only if the rest is right.
@@ -136,7 +137,7 @@ def test_one_awkward_value_in_a_good_request_is_no_server_error(callers, operati
         assert callers.status_of(dataclasses.replace(row, body=good), caller_for(row)) < 300, row
         absent = fields_of(operation) - {*good}
         added = (good | {name: it} for name in sorted(absent) for it in AWKWARD)
-        for body in (*(it for it in spoilt(good) if isinstance(it, dict)), *added):
+        for body in sampled([*(it for it in spoilt(good) if isinstance(it, dict)), *added]):
             if callers.status_of(dataclasses.replace(row, body=body), caller_for(row)) >= 500:
                 failed.append(f"{row.method} {row.route} {body!r:.300}")
     assert not failed, "\n".join(failed)
@@ -156,7 +157,7 @@ def test_nor_is_one_in_the_address(callers, operations):
             ]
             failed += [
                 f"{it.route:.100} {it.at!r:.50}"
-                for it in rows
+                for it in sampled(rows, seed=text)
                 if callers.status_of(it, "platform") >= 500
             ]
     assert not failed, "\n".join(failed)

@@ -8,28 +8,8 @@ from django.test import Client
 
 from apps.dashboard.views import fleet
 from tests.access.callers import Callers
-from tests.access.markup import Page, is_html
-from tests.access.table import NOBODY, PEOPLE, TABLE
-
-POLICY = {
-    "default-src 'none'",
-    "script-src 'self'",
-    "style-src 'self'",
-    "img-src 'self' data:",
-    "connect-src 'self'",
-    "form-action 'self'",
-    "base-uri 'none'",
-    "frame-ancestors 'none'",
-}
-
-
-def weaknesses_of(response):
-    found = Page(response.text).inline_code
-    if set(response.get("Content-Security-Policy", "").split("; ")) != POLICY:
-        found.append("the policy")
-    if response.get("X-Content-Type-Options") != "nosniff":
-        found.append("sniffing")
-    return found
+from tests.access.markup import Page, is_html, weaknesses_of
+from tests.access.table import PEOPLE, TABLE
 
 
 def test_a_session_changes_nothing_without_its_csrf_token(scenario):
@@ -52,20 +32,7 @@ def test_a_session_changes_nothing_without_its_csrf_token(scenario):
     assert not wrong, "\n".join(wrong)
 
 
-def test_every_page_has_the_strict_policy_and_no_inline_code(scenario):
-    callers, statuses, weak = Callers(scenario), set(), {}
-    for row in TABLE:
-        for caller in ("platform", "storefront", NOBODY):
-            response = callers.send(row, caller).response
-            if is_html(response):
-                statuses.add(response.status_code)
-                if found := weaknesses_of(response):
-                    weak[f"{row} as {caller}"] = found
-    assert weak == {}
-    assert statuses >= {200, 403, 404}
-
-
-def test_so_has_each_page_that_no_view_made(bare_world, monkeypatch):
+def test_a_page_that_no_view_made_has_the_strict_policy_and_no_inline_code(bare_world, monkeypatch):
     browser = bare_world.browser("platform")
     browser.raise_request_exception = False
     monkeypatch.setattr(fleet, "render", lambda *args, **options: 1 / 0)

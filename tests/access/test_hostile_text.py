@@ -33,6 +33,7 @@ from tests.support import dumps
 from tests.support.driver import BRANCH, run_job
 from tests.support.dumps import Dump
 from tests.support.git import git
+from tests.support.speed.copies import copied
 
 # Short and printable, so that it passes as a name. Whatever it becomes is called "evil".
 NAME = "=1+1\"' evil=1><evil>`<evil>`[a](evil)|*a*{{7}}"
@@ -55,6 +56,7 @@ def hostile_dump():
 
 
 @pytest.fixture
+@copied
 def hostile(world):
     """Every place that takes text holds as much of it as that place accepts."""
     scenario, platform = Scenario(world, words=NAME), world.actors["platform"]

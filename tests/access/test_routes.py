@@ -5,8 +5,9 @@ from django.urls import URLResolver, get_resolver
 
 from apps.accounts.scopes import Scope
 from tests.access.callers import Callers
+from tests.access.markup import is_html, weaknesses_of
 from tests.access.scenario import METRICS_TOKEN
-from tests.access.table import CALLS, EVERYONE, PAGES, PEOPLE, READERS, TABLE, Row
+from tests.access.table import CALLS, EVERYONE, NOBODY, PAGES, PEOPLE, READERS, TABLE, Row
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
@@ -54,17 +55,21 @@ def expected_of(row, caller):
     return is_forbidden if caller in known else is_turned_away
 
 
-def test_every_route_answers_every_caller_as_the_table_says(scenario):
+def test_every_route_answers_every_caller_as_the_table_says_and_under_the_strict_policy(scenario):
     listed, served = {row.route for row in TABLE}, set(routes())
     assert served - listed == set(), "These routes need a row in tests/access/table.py"
     assert listed - served == set(), "These rows have lost their routes"
 
-    callers, wrong = Callers(scenario), []
+    callers, wrong, page_statuses = Callers(scenario), [], set()
     for row in TABLE:
         for caller in sorted(EVERYONE):
             outcome, expected = callers.send(row, caller), expected_of(row, caller)
             if not expected(row, outcome):
                 wrong.append(f"{row} as {caller}: not {expected.__name__}, but {outcome}")
+            if caller in ("platform", "storefront", NOBODY) and is_html(outcome.response):
+                page_statuses.add(outcome.status)
+                wrong += [f"{row} as {caller}: {it}" for it in weaknesses_of(outcome.response)]
+    assert page_statuses >= {200, 403, 404}
 
     # A plain view function takes any method, so only trying one shows whether it has a meaning.
     for row in {row.route: row for row in reversed(TABLE)}.values():

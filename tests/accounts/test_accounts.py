@@ -101,7 +101,7 @@ def test_people_are_found_by_name_or_team(bare_world):
 
 
 def test_adduser_adds_to_an_account_and_names_a_bad_setting(tmp_path):
-    portal = Portal(tmp_path)
+    portal = Portal(tmp_path).skip_migrating()
     assert "Password: " in portal.command("adduser", "owner", "--team", "shop").stdout
     again = portal.command("adduser", "owner", "--team", "Search", "--role", "platform")
     assert again.stdout == "owner has the platform role and is in search, shop.\n"

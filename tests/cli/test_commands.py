@@ -19,7 +19,7 @@ def test_only_a_server_succeeds_when_it_is_interrupted(poolwarden, monkeypatch, 
 
 
 def test_the_demo_keeps_out_of_a_folder_with_a_real_account(tmp_path):
-    portal = Portal(tmp_path)
+    portal = Portal(tmp_path).skip_migrating()
     assert portal.command("adduser", "Platform", "--role", "platform").returncode == 0
     refused = portal.command("demo", "--port", "0")
     assert (refused.returncode, "holds real data" in refused.stderr) == (2, True)

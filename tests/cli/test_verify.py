@@ -294,11 +294,12 @@ def test_a_path_with_nothing_to_verify_never_passes(verify, path):
     assert verify(export, export.files | {"notes/a.txt": b"a"}, paths=[path])[0] == 2
 
 
-def test_a_branch_that_the_portal_pushed_verifies_with_its_key(world, poolwarden, tmp_path):
-    remote = world.remote
+def test_a_branch_that_the_portal_pushed_verifies_with_its_key(
+    world, poolwarden, tmp_path, connected
+):
     world.approve_everything(search=HOLD)
     world.export()
-    git(tmp_path, "clone", "--branch", "poolwarden/prod-eu", str(remote.path), "clone")
+    git(tmp_path, "clone", "--branch", "poolwarden/prod-eu", str(world.remote.path), "clone")
     (tmp_path / "keys.pem").write_bytes(public_keys_pem())
     clone = tmp_path / "clone"
     line = f"verify --record {clone / RECORD} --key {tmp_path / 'keys.pem'}"

@@ -10,6 +10,7 @@ from apps.fleet.services.clusters import create_cluster
 from apps.reviews.selectors import today
 from poolwarden.inventory.model import Budget
 from tests.support.dumps import HOLD, MAILER, ONE, PHOTO_SEARCH, TERMINATE_FIRST, WAIT, Dump
+from tests.support.speed.copies import copied
 
 CLUSTER = "/clusters/prod-eu/"
 
@@ -36,6 +37,18 @@ def scaled_up():
     return Dump().with_app("shop", "receipt-mailer", "web", nodes=(0, 1))
 
 
+@pytest.fixture
+@copied
+def decisions(world):
+    return [
+        world.approve("search", TERMINATE_FIRST),
+        world.propose("search", HOLD),
+        world.approve(MAILER, {"protection": "add-replica"}),
+        world.propose(PHOTO_SEARCH, {"protection": "accept-outage"}),
+        world.propose("", {"repair": "on"}),
+    ]
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -55,14 +68,7 @@ def scaled_up():
         scaled_up,
     ],
 )
-def test_every_page_opens_whatever_the_import_holds(world, change):
-    decisions = [
-        world.approve("search", TERMINATE_FIRST),
-        world.propose("search", HOLD),
-        world.approve(MAILER, {"protection": "add-replica"}),
-        world.propose(PHOTO_SEARCH, {"protection": "accept-outage"}),
-        world.propose("", {"repair": "on"}),
-    ]
+def test_every_page_opens_whatever_the_import_holds(world, decisions, change):
     assert world.upload(change()).job.state == "succeeded"
     pools = world.cluster.pools.filter(retired_at=None)
     subjects = [
@@ -70,13 +76,14 @@ def test_every_page_opens_whatever_the_import_holds(world, change):
         *(it.get_absolute_url() for it in (*pools, *world.cluster.workloads.all())),
     ]
     browser = world.browser("platform")
-    for url in (
+    urls = {
         *("/", "/sign/", "/clusters/", f"{CLUSTER}owners/", f"{CLUSTER}recommended/"),
         *(f"/api/v1{CLUSTER}", f"/api/v1{CLUSTER}pools/"),
         *subjects,
         *(f"{subject}propose/" for subject in subjects),
         *(url for it in decisions for url in (it.get_absolute_url(), it.subject_url)),
-    ):
+    }
+    for url in sorted(urls):
         assert browser.get(url).status_code == 200, url
 
 

@@ -52,15 +52,14 @@ def add_staging(world):
     return create_cluster(actor=world.actors["platform"], name="test", environment="non-production")
 
 
-def test_the_grid_follows_a_rollout_and_is_green_only_at_its_end(world):
-    remote = world.remote
+def test_the_grid_follows_a_rollout_and_is_green_only_at_its_end(world, connected):
     assert action(world) == "decide"
     world.approve_everything()
     assert (action(world), cells(world)) == ("export", ["To export"] * 4)
     exported(world)
     assert (action(world), cells(world)) == ("merge", ["To merge"] * 4)
     assert [it["number"] for it in rollout(world)["pull_requests"]] == [None]
-    remote.merge(BRANCH)
+    world.remote.merge(BRANCH)
     sweep()
     assert (action(world), cells(world)) == ("apply", ["To apply"] * 4)
     assert "cell-live" not in world.browser("auditor").get("/clusters/").text
@@ -162,12 +161,11 @@ def test_it_names_the_teams_that_have_yet_to_sign(world):
     assert section(world).rows[0].awaited == ["capacity"]
 
 
-def test_production_stops_waiting_when_another_cluster_has_soaked(world):
-    remote = world.remote
+def test_production_stops_waiting_when_another_cluster_has_soaked(world, connected):
     world.approve_everything()
     world.approve("", {"repair": "on"})
     exported(world)
-    remote.merge(BRANCH)
+    world.remote.merge(BRANCH)
     apply_main(world)
     staging, now = Cluster.objects.filter(pk=add_staging(world).pk), timezone.now()
     staging.update(read_at=now, repair_live_since=now - timedelta(days=2, hours=1))

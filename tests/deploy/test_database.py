@@ -93,7 +93,7 @@ def test_postgresql_is_restored_for_another_user_with_no_privileges(filled, post
 def test_the_embedded_database_is_restored_from_a_copy_made_while_it_is_open(tmp_path):
     program("sqlite3")
     old, new = portal_in(tmp_path / "old"), portal_in(tmp_path / "new")
-    old.data.mkdir(parents=True)
+    old.skip_migrating()
     database = old.data / "poolwarden.sqlite3"
     # As under a running server, the newest rows are still in the write-ahead log.
     with closing(sqlite3.connect(database)) as server:

@@ -9,8 +9,8 @@ def loopback(settings):
 
 
 @pytest.fixture(params=[GitHubServer, GitLabServer], ids=["github", "gitlab"])
-def forge(request, world, loopback):
+def forge(request, world, connected, loopback):
     """The world's repository, behind each forge's API."""
-    with serving(request.param(world.remote)) as server:
+    with serving(request.param(connected)) as server:
         world.connect(url=server.clone_url, forge=server.forge, token=TOKEN)
         yield server

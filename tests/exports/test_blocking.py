@@ -18,11 +18,12 @@ from tests.exports.helpers import (
 from tests.repositories.forge_servers import GitLabServer
 from tests.support import dumps
 from tests.support.driver import BRANCH
+from tests.support.speed.copies import copied
 
 
 @pytest.fixture
-def web(world):
-    world.remote.branches()
+@copied
+def web(world, connected):
     return world.approve("web", dumps.ONE)
 
 
@@ -33,7 +34,7 @@ def mark_as_draft(pull, forge):
         pull["title"] = f"[Draft] {pull['title']}"
 
 
-def test_one_that_cannot_be_mended_is_a_draft_however_often_it_is_marked_ready(world, forge, web):
+def test_one_that_cannot_be_mended_is_a_draft_however_often_it_is_marked_ready(world, web, forge):
     exported(world)
     world.remote.commit({"notes.txt": "Mine."}, BRANCH)
     withdraw(world, web)
@@ -52,7 +53,7 @@ def test_one_that_cannot_be_mended_is_a_draft_however_often_it_is_marked_ready(w
 
 
 @pytest.mark.parametrize("drafted_by_person", [False, True])
-def test_a_rebuild_lifts_only_poolwardens_own_draft(world, forge, web, drafted_by_person):
+def test_a_rebuild_lifts_only_poolwardens_own_draft(world, web, forge, drafted_by_person):
     world.approve("builds", dumps.ONE)
     exported(world)
     if drafted_by_person:
@@ -71,7 +72,7 @@ def test_a_rebuild_lifts_only_poolwardens_own_draft(world, forge, web, drafted_b
 
 
 @pytest.mark.parametrize("forge", [GitLabServer], indirect=True)
-def test_another_export_keeps_a_persons_draft(world, forge, web):
+def test_another_export_keeps_a_persons_draft(world, web, forge):
     exported(world)
     title = forge.pulls[1]["title"] = f"Draft: {forge.pulls[1]['title']}"
     world.approve("builds", dumps.ONE)
@@ -82,7 +83,7 @@ def test_another_export_keeps_a_persons_draft(world, forge, web):
 
 
 @on_one_forge
-def test_a_queued_one_leaves_the_queue_and_is_rebuilt(world, forge, web):
+def test_a_queued_one_leaves_the_queue_and_is_rebuilt(world, web, forge):
     world.approve("builds", dumps.ONE)
     exported(world)
     forge.enqueue(1)
@@ -95,7 +96,7 @@ def test_a_queued_one_leaves_the_queue_and_is_rebuilt(world, forge, web):
 
 
 @on_one_forge
-def test_a_queued_one_that_is_still_approved_keeps_its_place(world, forge, web):
+def test_a_queued_one_that_is_still_approved_keeps_its_place(world, web, forge):
     exported(world)
     world.remote.commit({WEB: world.remote.read("main", WEB).decode().replace("5m", "6m")})
     forge.enqueue(1)
@@ -107,7 +108,7 @@ def test_a_queued_one_that_is_still_approved_keeps_its_place(world, forge, web):
 
 @on_one_forge
 @pytest.mark.parametrize(("has_drafts", "state"), [(True, "open"), (False, "closed")])
-def test_a_queued_one_that_cannot_be_mended_is_stopped(world, forge, web, has_drafts, state):
+def test_a_queued_one_that_cannot_be_mended_is_stopped(world, web, forge, has_drafts, state):
     forge.has_drafts = has_drafts
     exported(world)
     world.remote.commit({"notes.txt": "Mine."}, BRANCH)

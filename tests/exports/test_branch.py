@@ -22,11 +22,12 @@ from tests.exports.helpers import (
 from tests.support import dumps
 from tests.support.driver import BRANCH
 from tests.support.git import git
+from tests.support.speed.copies import copied
 
 
 @pytest.fixture
-def web(world):
-    world.remote.branches()
+@copied
+def web(world, connected):
     return world.approve("web", dumps.ONE)
 
 
@@ -164,9 +165,7 @@ def test_a_base_that_moves_during_the_export_is_read_again(world, web, monkeypat
     assert b"6m" in world.remote.read(BRANCH, WEB)
 
 
-def test_an_export_with_nothing_approved_pushes_nothing(world):
-    world.remote.branches()
-
+def test_an_export_with_nothing_approved_pushes_nothing(world, connected):
     assert exported(world).branch == ""
     assert (world.remote.branches(), states(world)) == (["main"], [])
 

@@ -30,11 +30,12 @@ from tests.support import dumps
 from tests.support.driver import BRANCH
 from tests.support.dumps import Dump
 from tests.support.git import git
+from tests.support.speed.copies import copied
 
 
 @pytest.fixture
-def pushed(world):
-    world.remote.branches()
+@copied
+def pushed(world, connected):
     decisions = [world.approve(pool, dumps.ONE) for pool in ("web", "builds")]
     exported(world)
     return decisions
@@ -106,8 +107,7 @@ def test_a_lapsed_decision_is_taken_out_and_nothing_newer_put_in(world, pushed, 
     assert sweep() == []
 
 
-def test_a_stage_that_has_become_safe_is_not_added_by_a_rebuild(world):
-    world.remote.branches()
+def test_a_stage_that_has_become_safe_is_not_added_by_a_rebuild(world, connected):
     world.upload(Dump().with_karpenter("1.14.1").without("CustomResourceDefinition"))
     web, builds = (world.approve(pool, dumps.ONE) for pool in ("web", "builds"))
     exported(world)
@@ -121,9 +121,8 @@ def test_a_stage_that_has_become_safe_is_not_added_by_a_rebuild(world):
     assert world.reread(web).delivery == "partly-exported"
 
 
-def test_gates_go_with_the_consent_that_they_rest_on(world):
-    world.remote.branches()
-    search = world.approve_everything()["search"]
+def test_gates_go_with_the_consent_that_they_rest_on(world, connected, all_approved):
+    search = all_approved["search"]
     exported(world)
     assert gates_on(world.remote, BRANCH) == ["nodeRepair", "terminateFirstRepair"]
 
@@ -134,9 +133,9 @@ def test_gates_go_with_the_consent_that_they_rest_on(world):
     assert WEB in edited(world.remote, BRANCH)
 
 
-def test_a_new_full_pool_takes_the_gates_out_though_no_decision_has_lapsed(world):
-    world.remote.branches()
-    world.approve_everything()
+def test_a_new_full_pool_takes_the_gates_out_though_no_decision_has_lapsed(
+    world, connected, all_approved
+):
     exported(world)
 
     world.upload(Dump().with_pool_like("search", "search-two"))
@@ -148,8 +147,7 @@ def test_a_new_full_pool_takes_the_gates_out_though_no_decision_has_lapsed(world
     )
 
 
-def test_a_later_decision_can_take_a_consent_out_of_the_record(world):
-    world.remote.branches()
+def test_a_later_decision_can_take_a_consent_out_of_the_record(world, connected):
     world.upload(Dump().with_spec("search", limits={"nodes": 6}))
     world.remote.commit(
         {SEARCH: world.remote.read("main", SEARCH).decode().replace("s: 5  #", "s: 6  #")}
@@ -165,9 +163,9 @@ def test_a_later_decision_can_take_a_consent_out_of_the_record(world):
     assert sweep(due=False) == []
 
 
-def test_an_old_read_of_the_cluster_does_not_take_the_gates_out(world, settings):
-    world.remote.branches()
-    world.approve_everything()
+def test_an_old_read_of_the_cluster_does_not_take_the_gates_out(
+    world, settings, connected, all_approved
+):
     commit = exported(world).commit
     settings.FRESH_FOR = timedelta(0)
     world.remote.commit({"README.md": "Moved on."})

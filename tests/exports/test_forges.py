@@ -25,14 +25,16 @@ from tests.exports.helpers import (
 from tests.repositories.forge_servers import TOKEN, GitLabServer
 from tests.support import dumps
 from tests.support.driver import BRANCH, run_job
+from tests.support.speed.copies import copied
 
 
 @pytest.fixture
-def web(world):
+@copied
+def web(world, connected):
     return world.approve("web", dumps.ONE)
 
 
-def test_one_pull_request_is_opened_updated_and_followed_to_merged(world, forge, web):
+def test_one_pull_request_is_opened_updated_and_followed_to_merged(world, web, forge):
     forge.add(BRANCH, "main", fork=True)
     export = exported(world)
     shown = world.api("auditor").read(f"exports/{export.pk}/")
@@ -58,7 +60,7 @@ def test_one_pull_request_is_opened_updated_and_followed_to_merged(world, forge,
 
 
 def test_a_closed_pull_request_loses_its_branch_and_the_next_export_opens_another(
-    world, forge, web
+    world, web, forge
 ):
     exported(world)
     forge.pulls[1]["state"] = "closed"
@@ -68,7 +70,7 @@ def test_a_closed_pull_request_loses_its_branch_and_the_next_export_opens_anothe
     assert exported(world).pushed[0].number == 2
 
 
-def test_a_withdrawal_is_said_on_the_pull_request_and_the_last_one_closes_it(world, forge, web):
+def test_a_withdrawal_is_said_on_the_pull_request_and_the_last_one_closes_it(world, web, forge):
     builds = world.approve("builds", dumps.ONE)
     exported(world)
     pull = forge.pulls[1]
@@ -86,7 +88,7 @@ def test_a_withdrawal_is_said_on_the_pull_request_and_the_last_one_closes_it(wor
     assert "the pool builds was withdrawn" in pull["comments"][1]
 
 
-def test_a_pull_request_whose_answer_was_lost_is_adopted(world, forge, web, monkeypatch):
+def test_a_pull_request_whose_answer_was_lost_is_adopted(world, web, forge, monkeypatch):
     add = forge.add
 
     def created_but_unanswered(*arguments):
@@ -99,7 +101,7 @@ def test_a_pull_request_whose_answer_was_lost_is_adopted(world, forge, web, monk
     assert (export.job.attempts, list(forge.pulls), export.pushed[0].number) == (2, [1], 1)
 
 
-def test_bad_credentials_fail_at_once_and_are_shown_nowhere(world, forge, web, caplog):
+def test_bad_credentials_fail_at_once_and_are_shown_nowhere(world, web, forge, caplog):
     forge.tokens.clear()
     git = world.export().job
     forge.tokens.add(TOKEN)
@@ -114,7 +116,7 @@ def test_bad_credentials_fail_at_once_and_are_shown_nowhere(world, forge, web, c
     assert TOKEN not in " ".join([*shown, str(world.api("platform").read("clusters/prod-eu/"))])
 
 
-def test_a_rate_limit_is_waited_out(world, forge, web):
+def test_a_rate_limit_is_waited_out(world, web, forge):
     if forge.forge == "github":
         reset = str(int(time.time()) + 600)
         forge.fail(403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": reset})
@@ -130,7 +132,7 @@ def test_a_rate_limit_is_waited_out(world, forge, web):
 
 
 @on_one_forge
-def test_retries_are_bounded_and_the_sweep_finishes_what_was_pushed(world, forge, web):
+def test_retries_are_bounded_and_the_sweep_finishes_what_was_pushed(world, web, forge):
     forge.fail(502, method="POST", times=4)
 
     export = world.export()
@@ -142,7 +144,7 @@ def test_retries_are_bounded_and_the_sweep_finishes_what_was_pushed(world, forge
 
 
 @on_one_forge
-def test_a_change_is_taken_out_while_the_api_is_down_and_said_later(world, forge, web):
+def test_a_change_is_taken_out_while_the_api_is_down_and_said_later(world, web, forge):
     world.approve("builds", dumps.ONE)
     exported(world)
     withdraw(world, web)
@@ -159,7 +161,7 @@ def test_a_change_is_taken_out_while_the_api_is_down_and_said_later(world, forge
 
 
 @pytest.mark.parametrize("forge", [GitLabServer], indirect=True)
-def test_gitlab_is_given_over_a_minute_to_notice_the_branch(world, forge, web):
+def test_gitlab_is_given_over_a_minute_to_notice_the_branch(world, web, forge):
     forge.branch_unseen_for = 3
     export = request_export(actor=world.actors["platform"], cluster=world.cluster)
     started = timezone.now()
@@ -172,7 +174,7 @@ def test_gitlab_is_given_over_a_minute_to_notice_the_branch(world, forge, web):
 
 
 @on_one_forge
-def test_another_base_branch_closes_the_pull_request_to_the_old_one(world, forge, web):
+def test_another_base_branch_closes_the_pull_request_to_the_old_one(world, web, forge):
     exported(world)
     (world.remote.path / "refs/heads/release").write_text(world.remote.head("main"))
     world.connect(url=forge.clone_url, forge=forge.forge, branch="release")
@@ -186,7 +188,7 @@ def test_another_base_branch_closes_the_pull_request_to_the_old_one(world, forge
 
 
 @on_one_forge
-def test_a_github_app_works_with_a_token_for_this_repository_alone(world, forge, web):
+def test_a_github_app_works_with_a_token_for_this_repository_alone(world, web, forge):
     key = rsa.generate_private_key(65537, 2048)
     pem = key.private_bytes(
         serialization.Encoding.PEM,
@@ -209,7 +211,7 @@ def test_a_github_app_works_with_a_token_for_this_repository_alone(world, forge,
 
 
 @on_one_forge
-def test_a_merge_that_a_rebuild_came_too_late_for_is_reported(world, forge, web):
+def test_a_merge_that_a_rebuild_came_too_late_for_is_reported(world, web, forge):
     world.approve("builds", dumps.ONE)
     exported(world)
     withdraw(world, web)

@@ -16,8 +16,7 @@ def with_two(name):
     return Dump().with_app("shop", name, "web", nodes=(0, 1))
 
 
-def test_only_the_owner_is_asked_and_only_until_an_import_shows_it(world):
-    assert world.remote
+def test_only_the_owner_is_asked_and_only_until_an_import_shows_it(world, connected):
     world.approve(FEED, SECOND)
     world.export(preview=True)
     world.export(preview=True)
@@ -64,8 +63,7 @@ def test_a_step_that_has_become_unsafe_gives_no_lines_to_paste(world):
     assert ("Do not make this change yet" in page, "reasons: [Unhealthy]" in page) == (True, False)
 
 
-def test_a_step_says_why_two_replicas_on_one_node_do_not_finish_it(world):
-    assert world.remote
+def test_a_step_says_why_two_replicas_on_one_node_do_not_finish_it(world, connected):
     decision = world.approve(FEED, SECOND)
     world.export(preview=True)
     owner = world.browser("storefront")

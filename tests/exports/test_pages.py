@@ -7,8 +7,7 @@ from tests.exports.helpers import exported
 from tests.support import dumps
 
 
-def test_lists_take_as_many_queries_for_many_exports_as_for_one(world):
-    world.remote.branches()
+def test_lists_take_as_many_queries_for_many_exports_as_for_one(world, connected):
     decisions = [world.approve(pool, dumps.ONE) for pool in ("web", "builds")]
     export, browser, api = exported(world), world.browser("auditor"), world.api("auditor")
     Drift.objects.create(decision=decisions[0], reason="Reverted.")

@@ -17,6 +17,7 @@ from tests.exports.helpers import RECORD, WEB, edited, exported, gates_on, notic
 from tests.reviews.test_acceptances import ACCEPT, running
 from tests.support.driver import BRANCH
 from tests.support.dumps import HOLD, TERMINATE_FIRST, Dump
+from tests.support.speed.copies import copied
 
 GATE = "terminateFirstRepair"
 GUEST = "guest/Deployment/guest"
@@ -27,6 +28,7 @@ def with_guest(dump):
 
 
 @pytest.fixture
+@copied
 def live(world):
     """The cluster, with every decision merged and applied."""
     world.approve_everything()
@@ -108,8 +110,7 @@ def test_an_open_branch_is_rebuilt_with_the_gate_left_on(world, live):
     assert [level for level, _ in remarks(world, live)] == ["warning"]
 
 
-def test_a_gate_that_is_not_live_gets_no_time(world):
-    world.approve_everything()
+def test_a_gate_that_is_not_live_gets_no_time(world, all_approved):
     world.upload(with_guest(Dump()))
     remote = world.remote
     exported(world)

@@ -107,9 +107,7 @@ def test_graceful_drain_is_not_live_in_a_namespace_that_its_webhook_leaves_out(w
     assert world.reread(decision).is_live
 
 
-def test_the_next_step_follows_a_change_into_the_cluster(world):
-    world.approve_everything()
-
+def test_the_next_step_follows_a_change_into_the_cluster(world, all_approved):
     def actions():
         return {next_action(world, "web"), next_action(world, "")} | {
             stage_action(world, number) for number in (2, 3, 4)
@@ -152,8 +150,7 @@ def test_what_cannot_be_exported_is_not_offered_for_export(world):
     assert "Export it" not in live_page(world)
 
 
-def test_a_rebuilt_export_shows_what_its_branch_holds_now(world):
-    world.remote.branches()
+def test_a_rebuilt_export_shows_what_its_branch_holds_now(world, connected):
     web, builds = (world.approve(pool, dumps.ONE) for pool in ("web", "builds"))
     export = exported(world)
     path, api = export.get_absolute_url(), world.api("auditor")
@@ -172,8 +169,7 @@ def test_a_rebuilt_export_shows_what_its_branch_holds_now(world):
     assert "Nothing of this export is left" in page(world, path)
 
 
-def test_a_preview_says_what_it_left_out_and_that_it_was_pushed(world):
-    world.remote.branches()
+def test_a_preview_says_what_it_left_out_and_that_it_was_pushed(world, connected):
     world.approve("web", dumps.ONE)
     preview = world.export(preview=True)
     text = page(world, preview.get_absolute_url())
@@ -184,9 +180,7 @@ def test_a_preview_says_what_it_left_out_and_that_it_was_pushed(world):
     assert world.api("auditor").read(f"exports/{preview.pk}/")["pushed_as"] == export.pk
 
 
-def test_an_import_from_git_raises_no_alarm_and_closes_no_gate(world):
-    world.remote.branches()
-    world.approve_everything()
+def test_an_import_from_git_raises_no_alarm_and_closes_no_gate(world, connected, all_approved):
     exported(world)
     world.remote.merge(BRANCH)
     sweep()

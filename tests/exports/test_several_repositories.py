@@ -32,8 +32,10 @@ def charts(world):
     return remote
 
 
-def test_a_gate_waits_until_the_budgets_in_another_repository_are_merged(world, charts):
-    search = world.approve_everything()["search"]
+def test_a_gate_waits_until_the_budgets_in_another_repository_are_merged(
+    world, charts, all_approved
+):
+    search = all_approved["search"]
 
     first = exported(world)
     assert (charts.branches(), gates_on(world.remote, BRANCH)) == (["main"], [])
@@ -60,8 +62,9 @@ def test_a_gate_waits_until_the_budgets_in_another_repository_are_merged(world, 
     assert (charts.branches(), edited(world.remote, BRANCH)) == (["main"], [])
 
 
-def test_a_gate_is_taken_out_when_the_budgets_that_it_rests_on_are_reverted(world, charts):
-    world.approve_everything()
+def test_a_gate_is_taken_out_when_the_budgets_that_it_rests_on_are_reverted(
+    world, charts, all_approved
+):
     exported(world)
     before = world.remote.head("main")
     world.remote.merge(BRANCH)

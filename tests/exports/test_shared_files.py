@@ -19,6 +19,7 @@ from tests.support import dumps
 from tests.support.driver import BRANCH, World
 from tests.support.dumps import Dump
 from tests.support.git import Remote
+from tests.support.speed.copies import copied
 
 ALERTS = "monitoring/node-repair-alerts-prod-eu.yaml"
 
@@ -46,6 +47,7 @@ def approve_repair(*clusters):
 
 
 @pytest.fixture
+@copied
 def twin(world):
     """A second cluster that is fed by the same files."""
     twin = twin_of(world)

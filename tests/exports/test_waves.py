@@ -22,6 +22,7 @@ from tests.support import dumps
 from tests.support.driver import BRANCH, World, run_job
 from tests.support.dumps import Dump
 from tests.support.git import git
+from tests.support.speed.copies import copied
 
 WAVE = "poolwarden/waves/production"
 US_WEB = WEB.replace("prod-eu", "prod-us")
@@ -57,6 +58,7 @@ def export_wave(world, **options):
 
 
 @pytest.fixture
+@copied
 def us(world):
     """Both clusters have approved a budget for web."""
     us = sibling_of(world, "prod-us")

@@ -127,8 +127,7 @@ def test_its_push_token_stops_and_a_waiting_import_is_not_used(bare_world):
     assert bare_world.cluster.snapshot_digest == ""
 
 
-def test_exports_must_end_first_and_then_git_is_left_alone(world):
-    assert world.remote
+def test_exports_must_end_first_and_then_git_is_left_alone(world, connected):
     world.approve("web", dumps.ONE)
     export = request_export(actor=world.actors["platform"], cluster=world.cluster)
     with pytest.raises(Conflict, match="has not ended"):

@@ -216,8 +216,7 @@ def test_a_filter_that_cannot_be_read_is_refused_everywhere(bare_world, query):
         assert browser.get(f"/{path}?{query}").status_code == 400
 
 
-def test_every_page_needs_a_sign_in_and_opens_for_an_auditor(world):
-    world.approve_everything()
+def test_every_page_needs_a_sign_in_and_opens_for_an_auditor(world, all_approved):
     pages = ["history/", "history/verify/", "history/keys.pem", "history/events.csv"]
     pages += ["clusters/prod-eu/as-of/", "clusters/prod-eu/evidence/"]
     pages += [f"history/{n}/" for n in dict(Event.objects.values_list("action", "pk")).values()]

@@ -38,8 +38,7 @@ def alerts():
     return list(Notice.objects.filter(kind="history-check", platform=True))
 
 
-def test_ordinary_work_passes(world):
-    world.approve_everything()
+def test_ordinary_work_passes(world, all_approved):
     withdrawn = world.approve("web", {"unhealthy_budget": "2"})
     withdraw_signature(actor=world.actors["platform"], decision=withdrawn, reason="Not yet.")
     world.sign(world.propose("builds", dumps.HOLD), "platform", verdict="reject", comment="No.")
@@ -164,15 +163,16 @@ def test_an_altered_decision_is_not_exported_until_it_is_signed_again(world):
     assert world.export(preview=True).bundle
 
 
-def test_an_altered_decision_does_not_keep_a_gate_open(world):
-    decisions = world.approve_everything()
+def test_an_altered_decision_does_not_keep_a_gate_open(world, all_approved):
     remote = world.remote
     world.export()
     squash(remote, BRANCH)
     assert "terminateFirstRepair" in gates_on(world.remote, "main")
-    withdraw_signature(actor=world.actors["storefront"], decision=decisions["search"], reason="No.")
+    withdraw_signature(
+        actor=world.actors["storefront"], decision=all_approved["search"], reason="No."
+    )
     world.approve("builds", {"unhealthy_budget": "2"})
-    decisions["web"].signoffs.update(comment="Gladly.")
+    all_approved["web"].signoffs.update(comment="Gladly.")
 
     export = world.export()
     remote.commit({"README.md": "The base moves, so the branch is judged again.\n"})

@@ -96,8 +96,7 @@ def test_with_nothing_to_compare_a_dump_that_names_another_cluster_here_is_refus
     assert world.upload(of("eks-prod-eu")).job.state == "succeeded"
 
 
-def test_an_import_that_names_no_cluster_is_accepted_and_forgets_nothing(world):
-    assert world.remote
+def test_an_import_that_names_no_cluster_is_accepted_and_forgets_nothing(world, connected):
     assert world.upload(of()).job.state == "succeeded"
     assert world.upload(of(None, None)).job.state == "succeeded"
     from_git = request_import_from_git(actor=world.actors["platform"], cluster=world.cluster)

@@ -65,8 +65,7 @@ def applied(**gates):
 @pytest.mark.parametrize(
     "spoil", [two_days_pass, lambda: Cluster.objects.update(read_from_git=True)], ids=["old", "git"]
 )
-def test_no_stage_is_in_place_on_an_old_read_or_one_from_git(world, spoil):
-    world.approve_everything()
+def test_no_stage_is_in_place_on_an_old_read_or_one_from_git(world, spoil, all_approved):
     world.upload(applied(terminateFirstRepair=True))
     assert list(stages(world).values()) == ["not-needed", *["live"] * 4]
     spoil()
@@ -84,8 +83,9 @@ def test_a_stage_is_not_in_place_while_legacy_repair_ignores_its_hold(world):
     [{"nodeRepair": False}, {"legacyNodeRepair": True}, {"version": "1.14.1"}, {"version": "main"}],
     ids=str,
 )
-def test_terminate_first_is_not_in_place_without_the_repair_that_it_needs(world, change):
-    world.approve_everything()
+def test_terminate_first_is_not_in_place_without_the_repair_that_it_needs(
+    world, change, all_approved
+):
     world.upload(applied(terminateFirstRepair=True).with_karpenter(**change))
     assert stages(world)["terminate-first"] == "waiting"
 

@@ -7,8 +7,7 @@ def page_of(world, upload):
     return world.browser("auditor").get(upload.get_absolute_url()).text
 
 
-def test_an_import_says_what_it_did_to_decisions_and_pull_requests(world):
-    assert world.remote
+def test_an_import_says_what_it_did_to_decisions_and_pull_requests(world, connected):
     builds = world.approve("builds", dumps.ONE)
     world.approve("web", dumps.ONE)
     world.export()

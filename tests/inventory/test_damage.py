@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from poolwarden.inventory.errors import InputError
 from poolwarden.inventory.model import Snapshot
 from tests.inventory.builders import SECRET, as_json, as_yaml, cluster, listed, read, thing
+from tests.support.speed.examples import examples
 
 ODD_VALUES = [
     None,
@@ -63,7 +64,7 @@ def assert_stored_or_refused(data):
     return kept
 
 
-@settings(max_examples=400)
+@settings(max_examples=examples(400))
 @given(st.sampled_from(list(places(WHOLE))[1:]), st.sampled_from(ODD_VALUES), st.booleans())
 def test_any_field_may_have_any_type(path, odd, as_text):
     parent = damaged = copy.deepcopy(WHOLE)
@@ -74,7 +75,7 @@ def test_any_field_may_have_any_type(path, odd, as_text):
     assert SECRET.encode() not in assert_stored_or_refused(write(damaged))
 
 
-@settings(max_examples=300)
+@settings(max_examples=examples(300))
 @given(
     st.sampled_from([as_json(cluster()), as_yaml(cluster())]),
     st.randoms(use_true_random=False),

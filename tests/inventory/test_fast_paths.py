@@ -29,6 +29,7 @@ from tests.inventory.builders import (
     started,
     thing,
 )
+from tests.support.speed.examples import examples
 
 # Text that looks like the structure that the fast paths search for.
 DECOYS = ["},\n        {", '"},{"apiVersion":"v1"', "]}", "\\", "\n- a: b\n---\n", "items:", "é😀"]
@@ -79,14 +80,14 @@ def assert_paths_agree(text, chunk):
     return expected
 
 
-@settings(max_examples=120)
+@settings(max_examples=examples(120))
 @given(clusters, st.sampled_from([None, 0, 1, 4, "\t"]), st.booleans(), st.booleans(), chunk_sizes)
 def test_json_in_any_layout(items, indent, escaped, crlf, chunk):
     text = json.dumps(listed(items), indent=indent, ensure_ascii=escaped)
     assert assert_paths_agree(text.replace("\n", "\r\n") if crlf else text, chunk) != "refused"
 
 
-@settings(max_examples=80)
+@settings(max_examples=examples(80))
 @given(clusters, st.booleans(), st.sampled_from([None, False]), st.integers(20, 99), chunk_sizes)
 def test_yaml_in_any_layout(items, as_list, flow, width, chunk):
     documents = [listed(items)] if as_list else items

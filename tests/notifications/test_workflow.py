@@ -59,8 +59,7 @@ def test_staleness_reaches_the_signers_and_the_team_that_caused_it(world, mail):
     assert "The team elsewhere must now sign" in told["capacity"]
 
 
-def test_a_new_constrained_pools_owners_are_asked_once(world, mail):
-    world.approve_everything()
+def test_a_new_constrained_pools_owners_are_asked_once(world, mail, all_approved):
     mail()
     dump = Dump().with_karpenter(terminateFirstRepair=True).with_pool_like("search", "archive")
     world.upload(dump)

@@ -16,6 +16,7 @@ from poolwarden.rules.forecast.values import Range
 from tests.repairs.incidents import Incident, at
 from tests.repairs.test_portal import upload
 from tests.support.dumps import EXCLUSIVE, PHOTO_SEARCH, TERMINATE_FIRST
+from tests.support.speed.copies import copied
 
 POOL = "/clusters/prod-eu/pools/vision-gpu/"
 PRICED, ACCEPT = EXCLUSIVE | {"hourly_cost": 12}, {"protection": "accept-outage"}
@@ -28,6 +29,7 @@ def text_of(world, path):
 
 
 @pytest.fixture
+@copied
 def site(world):
     """photo-search has lost its node twice. The second replacement took three hours."""
     Cluster.objects.update(read_at=at(-10), workloads_read_at=at(-10))

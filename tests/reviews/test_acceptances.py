@@ -16,6 +16,7 @@ from poolwarden.record.decisions import decode_record
 from poolwarden.rollout.handover.documents import decision_lines
 from tests.support.driver import BRANCH
 from tests.support.dumps import HOLD, MAILER, ONE, TERMINATE_FIRST, Dump
+from tests.support.speed.copies import copied
 
 FIRST, SECOND = "guest/Deployment/first", "guest/Deployment/second"
 ACCEPT = {"protection": "accept-outage"}
@@ -31,6 +32,7 @@ def running(*names, team="elsewhere", dump=None):
 
 
 @pytest.fixture
+@copied
 def proposal(world):
     """Only the team elsewhere, which runs one service there, has yet to sign."""
     world.upload(running("first"))

@@ -11,11 +11,13 @@ from apps.reviews.models import Decision, Proposal, StandingAcceptance
 from apps.reviews.services.reminders import send_reminders
 from tests.support.driver import Api
 from tests.support.dumps import MAILER, ONE, PHOTO_SEARCH, REPAIR_ON, TERMINATE_FIRST, Dump
+from tests.support.speed.copies import copied
 
 BOTH = ["prod-eu", "prod-us"]
 
 
 @pytest.fixture
+@copied
 def fleet(world):
     world.add_cluster("prod-us")
     return world

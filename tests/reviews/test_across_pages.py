@@ -7,6 +7,7 @@ from apps.reviews.models import Decision, StandingAcceptance
 from apps.reviews.services.across import propose_across
 from tests.support.dumps import EXCLUSIVE, MAILER, ONE, PHOTO_SEARCH, TERMINATE_FIRST, Dump
 from tests.support.forms import OpenForm
+from tests.support.speed.copies import copied
 
 BOTH = ["prod-eu", "prod-us"]
 
@@ -16,6 +17,7 @@ def with_its_own_reservation(dump):
 
 
 @pytest.fixture
+@copied
 def fleet(world):
     world.add_cluster("prod-us", with_its_own_reservation(Dump()))
     return world

@@ -15,6 +15,7 @@ from apps.reviews.models import Decision, Signoff
 from apps.reviews.services.signatures import disown, withdraw_signature
 from apps.reviews.signable import waiting_for
 from tests.support.dumps import EXCLUSIVE, HOLD, PHOTO_SEARCH, TERMINATE_FIRST, Dump
+from tests.support.speed.copies import copied
 
 ACCEPT = {"protection": "accept-outage"}
 
@@ -33,6 +34,7 @@ def all_mismatches():
 
 
 @pytest.fixture
+@copied
 def signed(world):
     decision = world.approve("search", TERMINATE_FIRST)
     Notice.objects.all().delete()
@@ -40,6 +42,7 @@ def signed(world):
 
 
 @pytest.fixture
+@copied
 def follow_up(world, signed):
     world.upload(with_guest())
     return signed.follow_ups.get()
@@ -182,8 +185,7 @@ def test_a_job_changes_no_digest_and_erases_no_not_ours(world):
 
 
 @pytest.mark.parametrize(("hours", "is_on"), [(23, True), (25, False)])
-def test_a_bare_pod_asks_nothing_on_its_first_day(world, hours, is_on):
-    world.approve_everything()
+def test_a_bare_pod_asks_nothing_on_its_first_day(world, hours, is_on, all_approved):
     created = timezone.now() - timedelta(hours=hours)
     world.upload(Dump().with_bare_pod("default", "debug", "vision-gpu", created=created))
     assert world.gate().on == is_on

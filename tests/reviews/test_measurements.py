@@ -12,6 +12,7 @@ from apps.notifications.models import Notice
 from apps.reviews.mismatches import mismatches
 from tests.inventory.builders import MORNING, launched, started
 from tests.support.dumps import TERMINATE_FIRST, Dump
+from tests.support.speed.copies import copied
 
 API, ACCEPT = "guest/Deployment/api", {"protection": "accept-outage"}
 
@@ -45,6 +46,7 @@ def told():
 
 
 @pytest.fixture
+@copied
 def world(bare_world):
     bare_world.upload(taking(4, launch=6))
     return bare_world

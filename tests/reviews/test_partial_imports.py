@@ -67,17 +67,16 @@ def test_a_dump_of_some_namespaces_is_partial(bare_world):
 @pytest.mark.parametrize(
     "kinds", [["StatefulSet"], ["Deployment"], ["Deployment", "ReplicaSet", "StatefulSet"]]
 )
-def test_leaving_out_controllers_makes_nothing_stale_and_opens_no_gate(world, kinds):
-    decisions = world.approve_everything()
+def test_leaving_out_controllers_makes_nothing_stale_and_opens_no_gate(world, kinds, all_approved):
     world.upload(Dump().without(*kinds))
-    assert [world.reread(it).state_reasons for it in decisions.values()] == [[]] * 4
+    assert [world.reread(it).state_reasons for it in all_approved.values()] == [[]] * 4
     assert not world.gate().on
     world.upload()
     assert world.gate().on
 
 
-def test_a_pool_that_still_has_nodes_is_not_retired(world):
-    decision, dump = world.approve_everything()["search"], Dump()
+def test_a_pool_that_still_has_nodes_is_not_retired(world, all_approved):
+    decision, dump = all_approved["search"], Dump()
     dump.items.remove(dump.find("NodePool", "search"))
     result = world.upload(dump).result
     assert (result["retired_pools"], world.reread(decision).state) == ([], "approved")

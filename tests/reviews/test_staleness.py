@@ -104,10 +104,9 @@ def renamed_nodes(dump):
         lambda dump: Dump([dump.find("NodePool", "web")]),
     ],
 )
-def test_churn_and_partial_reads_make_nothing_stale(world, change):
-    decisions = world.approve_everything()
+def test_churn_and_partial_reads_make_nothing_stale(world, change, all_approved):
     world.upload(change(Dump()))
-    assert {world.reread(it).state for it in decisions.values()} == {"approved"}
+    assert {world.reread(it).state for it in all_approved.values()} == {"approved"}
 
 
 def test_no_stage_of_its_own_export_makes_a_decision_stale(world):
@@ -191,8 +190,7 @@ def test_an_exclusive_reservation_goes_stale_when_another_cluster_uses_it(world)
     assert (response.status_code, response.json()["field"]) == (400, "reservation_exclusive")
 
 
-def test_a_new_constrained_pool_reopens_the_gate_and_the_platform_team_is_told(world):
-    world.approve_everything()
+def test_a_new_constrained_pool_reopens_the_gate_and_the_platform_team_is_told(world, all_approved):
     live = Dump().with_karpenter(nodeRepair=True, terminateFirstRepair=True)
     world.upload(live)
     assert world.gate().on

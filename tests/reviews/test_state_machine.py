@@ -27,6 +27,7 @@ from apps.reviews.services.acceptances import accept_outages, withdraw_standing
 from apps.reviews.services.reassessment import expire_due
 from apps.reviews.services.signatures import withdraw_signature
 from tests.support.dumps import EXCLUSIVE, HOLD, ONE, PHOTO_SEARCH, TERMINATE_FIRST, WAIT, Dump
+from tests.support.speed.examples import examples
 
 FULL = ("search", "vision-gpu")
 SIGNED = ("in-review", "approved", "stale")
@@ -338,7 +339,7 @@ def test_nothing_is_approved_or_opened_without_its_signers(world):
                     self.given.add((own.pk, team))
 
     walk_through_every_end(Workflow())
-    histories = settings(max_examples=settings().max_examples // 4, stateful_step_count=20)
+    histories = settings(max_examples=examples(25), stateful_step_count=20)
     run_state_machine_as_test(Workflow, settings=histories)
 
     ends = {"on", "off", "approved", "stale", "withdrawn", "expired", "superseded", "rejected"}

@@ -9,6 +9,7 @@ from apps.jobs.models import Job
 from apps.reviews.models import Seat
 from apps.reviews.services.signatures import withdraw_signature
 from tests.support.dumps import TERMINATE_FIRST
+from tests.support.speed.copies import copied
 
 
 def withdraw(world, decision, by, **more):
@@ -20,11 +21,12 @@ def signed_teams(world, decision):
 
 
 @pytest.fixture
-def in_force(world):
-    return world.approve_everything()["search"]
+def in_force(all_approved):
+    return all_approved["search"]
 
 
 @pytest.fixture
+@copied
 def renewal(world, in_force):
     return world.sign(world.propose("search", TERMINATE_FIRST), "storefront")
 

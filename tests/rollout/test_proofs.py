@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from poolwarden.decisions.budgets import caps, is_at_most, with_repair_budget
@@ -71,7 +71,6 @@ def comments(text):
     return Counter(line.partition("#")[2].strip() for line in text.splitlines() if "#" in line)
 
 
-@settings(max_examples=100)
 @given(repositories(), NODES, st.sampled_from(["1.14.1", "1.15.1"]))
 def test_the_five_proofs_hold(repository, nodes, version):
     dump, text = repository

@@ -22,6 +22,7 @@ from tests.rules.builders import (
     what_if,
     workload,
 )
+from tests.support.speed.examples import examples
 
 FIRST = {"terminateFirstRepair": True}
 STATED = {"relaunch_minutes": 8, "startup_minutes": {WEB: 2}}
@@ -206,7 +207,7 @@ questions = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=500)
+@settings(max_examples=examples(500))
 @given(pools, workloads, gates, questions)
 def test_every_prediction_is_consistent(subject, guest, switches, question):
     view = cluster(subject, *nodes(10), guest, pdb(max_unavailable="1"), gates=switches)

@@ -22,6 +22,7 @@ from apps.jobs import services as jobs
 from apps.jobs.models import Job
 from apps.repositories.services import RepositorySettings
 from apps.reviews.approvals import approvals_of
+from apps.reviews.models import Decision
 from apps.reviews.selectors import decision_numbered
 from apps.reviews.services.proposals import propose
 from apps.reviews.services.signatures import sign
@@ -121,14 +122,17 @@ class World:
         )
 
     def sign(self, decision, by, **more):
-        given = {"digest": self.reread(decision).digest, "verdict": "approve"} | more
+        digest = Decision.objects.values_list("digest", flat=True).get(pk=decision.pk)
+        given = {"digest": digest, "verdict": "approve"} | more
         sign(actor=self.actors[by], decision=decision, **given)
         return self.reread(decision)
 
     def approve(self, subject, choices, facts=None, **more):
         decision = self.propose(subject, choices, facts, **more)
+        digest = decision.digest
         for team in [seat.team for seat in decision.seats.all()]:
-            decision = self.sign(decision, team)
+            sign(actor=self.actors[team], decision=decision, digest=digest, verdict="approve")
+        decision = self.reread(decision)
         assert decision.state == "approved"
         return decision
 

@@ -6,7 +6,7 @@ web and builds are elastic, vision-gpu is reserved, and search is static and at 
 import copy
 import io
 import json
-from functools import cache
+from functools import cache, lru_cache
 
 import yaml
 
@@ -33,6 +33,11 @@ def _items():
     [container] = dump.find("Deployment", "karpenter")["spec"]["template"]["spec"]["containers"]
     container["env"] = [it for it in container["env"] if it["name"] != "CLUSTER_NAME"]
     return json.dumps(dump.items)
+
+
+@lru_cache(maxsize=32)
+def _snapshot_of(content):
+    return read_stream(io.BytesIO(content), name="dump.json")
 
 
 class Dump:
@@ -137,4 +142,4 @@ class Dump:
         return json.dumps({"apiVersion": "v1", "items": self.items, "kind": "List"}).encode()
 
     def snapshot(self):
-        return read_stream(io.BytesIO(self.content()), name="dump.json")
+        return _snapshot_of(self.content())

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.support import migrated
+from tests.support.speed import migrated
 from tests.support.waiting import wait_for
 
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.migrated import fill_sqlite, new_postgres_database
 from tests.support.postgres import running_postgres
 from tests.support.redis import running_redis
+from tests.support.speed.migrated import fill_sqlite, new_postgres_database
 
 
 def pytest_addoption(parser):

@@ -11,6 +11,7 @@ from poolwarden.inventory.model import Budget
 from poolwarden.rules.budgets import PlannedBudget
 from poolwarden.sources.changes import SetBudgets
 from tests.sources.support import VOLUNTARY, after
+from tests.support.speed.examples import examples
 
 nodes = st.sampled_from(["0", "1", "12", "10%", "100%"])
 reasons = st.lists(st.sampled_from([*VOLUNTARY, "Unhealthy"]), min_size=1, unique=True)
@@ -122,7 +123,7 @@ def with_reasons_sorted(documents):
     return json.loads(json.dumps(list(documents)), object_hook=sort)
 
 
-@settings(max_examples=300)
+@settings(max_examples=examples(300))
 @given(cases(only_adding=False))
 def test_any_plan_reads_back_right_and_keeps_the_comments_and_line_ends(case):
     text, change, expected = case
@@ -135,7 +136,7 @@ def test_any_plan_reads_back_right_and_keeps_the_comments_and_line_ends(case):
         assert json.loads(result.encode())["kind"] == "NodePool"
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(cases(only_adding=True))
 def test_a_plan_that_only_adds_keeps_every_character_in_order(case):
     text, change, _ = case

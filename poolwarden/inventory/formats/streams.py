@@ -9,6 +9,7 @@ from gzip import BadGzipFile
 from typing import Any
 
 from isal import isal_zlib
+from xopen import xopen
 
 from poolwarden.inventory.errors import InputError
 from poolwarden.inventory.formats import limits
@@ -75,6 +76,7 @@ def text_lines(read: Read) -> Iterator[bytes]:
 
 
 def _as_utf8(data: _Counted) -> Iterator[bytes]:
+    # Decoding and encoding again would only slow a large dump down.
     if json.detect_encoding(data.peek(4)) == "utf-8":
         yield from iter(partial(data.take, limits.CHUNK_BYTES), b"")
         return
@@ -94,10 +96,9 @@ def _opened(read: Read) -> Iterator[tuple[_Counted, _Counted]]:
     unpacked = packed
     _refuse_archive(packed.peek(512))
     try:
-        if packed.peek(2) == _GZIP:
-            from xopen import xopen  # It is slow to load, and most input is plain.
-
-            unpacked = _Counted(xopen(packed, "rb", threads=0).read)
+        opened = xopen(packed, "rb", threads=0)
+        if opened is not packed:
+            unpacked = _Counted(opened.read)
             _refuse_archive(unpacked.peek(512), {**_ARCHIVES, _GZIP: "compressed twice"})
         yield packed, unpacked
     except (EOFError, BadGzipFile, isal_zlib.error):  # type: ignore[misc]

@@ -29,6 +29,10 @@ _MOST_ATTEMPTS = 12
 _DEPLOYED_ARGUMENTS = re.compile(r"\b(all|values|set|manifest|yaml_body|content)\b")
 
 
+class _NoEffect(Unsafe):
+    """Says less than any other reason why an edit was refused."""
+
+
 def write_evaluated(
     repository: Repository,
     before: Evaluation,
@@ -112,7 +116,7 @@ class _Writer:
                 continue
             self.repository, self.current = repository, after
             return wanted[0]
-        telling = [each for each in refusals if "no effect" not in each.reason]
+        telling = [each for each in refusals if not isinstance(each, _NoEffect)]
         reason = f"Terraform computes {dotted(edit.path)}, so it is not written in any one place."
         placed = [each.origin for each in target.trail(edit.path) if each.origin]
         raise next(iter(telling or refusals), _refusal(placed[-1] if placed else None, reason))
@@ -120,7 +124,7 @@ class _Writer:
     def _require_only(self, edits: list[FieldEdit], before: Evaluation, after: Evaluation) -> None:
         old, new = (_without_nulls(each.decoded.plain()) for each in (before, after))
         if old == new:
-            raise self._failure("had no effect: nothing passes that value on")
+            raise self._failure("had no effect: nothing passes that value on", _NoEffect)
         expected = old
         for path in (self.path, *self.sharing):
             if path == self.path or value_at(old, *path) != value_at(new, *path):
@@ -137,9 +141,9 @@ class _Writer:
             raise self._failure(f"changed {others[0].kind} {others[0].name} as well")
         raise self._failure("changed more than was asked, or something else")
 
-    def _failure(self, what: str) -> Unsafe:
+    def _failure(self, what: str, kind: type[Unsafe] = Unsafe) -> Unsafe:
         reason = f"The edit was not made, because evaluating again shows that it would have {what}."
-        return _refusal(self.place, reason)
+        return _refusal(self.place, reason, kind)
 
 
 def _require_nothing_dropped(before: Evaluation, after: Evaluation) -> None:
@@ -164,9 +168,9 @@ def _without_nulls(data: Any) -> Any:
     return [_without_nulls(each) for each in data] if isinstance(data, list) else data
 
 
-def _refusal(place: Written | Decoded | None, reason: str) -> Unsafe:
+def _refusal(place: Written | Decoded | None, reason: str, kind: type[Unsafe] = Unsafe) -> Unsafe:
     source = place.source if place else None
-    return Unsafe(reason, file=source.file, line=source.line) if source else Unsafe(reason)
+    return kind(reason, file=source.file, line=source.line) if source else kind(reason)
 
 
 def _edited_file(place: Written | Decoded, edit: FieldEdit) -> SourceFile:

@@ -45,13 +45,13 @@ def work_tree(tmp_path, monkeypatch):
 @pytest.fixture
 def rendered(monkeypatch):
     """The kustomization or chart of each run of a program."""
-    subjects, run = [], sandbox._run
+    subjects, run = [], sandbox.run_program
 
     def counted(*arguments):
         subjects.append(arguments[-1].folder)
         return run(*arguments)
 
-    monkeypatch.setattr(sandbox, "_run", counted)
+    monkeypatch.setattr(sandbox, "run_program", counted)
     return subjects
 
 

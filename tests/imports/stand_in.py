@@ -12,12 +12,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 import yaml
 
-from poolwarden.inventory.formats.records import _GROUPS, POOL_CRD
+from poolwarden.inventory.formats.records import GROUPS_OF_KIND, POOL_CRD
 from tests.support.certificates import issued_like_older_eks
 from tests.support.dumps import Dump
 
 TOKEN = "token-that-must-never-be-shown"
-_KINDS = {f"{kind.lower()}{'es' if kind.endswith('s') else 's'}": kind for kind in _GROUPS}
+_KINDS = {f"{kind.lower()}{'es' if kind.endswith('s') else 's'}": kind for kind in GROUPS_OF_KIND}
 
 
 def encoded(text):

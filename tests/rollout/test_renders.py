@@ -24,13 +24,13 @@ POOLS = ("web", "builds", "search", "vision-gpu")
 def runs(monkeypatch):
     """The overlay of each real run."""
     program("kustomize")
-    folders, run = [], sandbox._run
+    folders, run = [], sandbox.run_program
 
     def counted(name, arguments, *rest):
         folders.append(rest[-1].folder)
         return run(name, arguments, *rest)
 
-    monkeypatch.setattr(sandbox, "_run", counted)
+    monkeypatch.setattr(sandbox, "run_program", counted)
     return folders
 
 

@@ -20,7 +20,7 @@ from poolwarden.decisions.approvals import Approvals
 from poolwarden.decisions.context import ClusterContext
 from poolwarden.decisions.gates import Gate, live_without_consent
 from poolwarden.inventory.live import BlockedEvent
-from poolwarden.karpenter.gates import EXPORTED_GATES
+from poolwarden.karpenter.gates import EXPORTED_GATES, NODE_REPAIR
 from poolwarden.karpenter.releases import release_of
 from poolwarden.rollout.live import takes_effect, unchecked_gates, unseen_gates
 from poolwarden.rollout.next_steps import DecisionProgress
@@ -130,7 +130,7 @@ def unknowns_of(context: ClusterContext) -> list[str]:
     """Where the latest read could be hiding drift, or a gate that is on without consent."""
     found = [*context.unread, *unseen_gates(context, EXPORTED_GATES)]
     snapshot = context.view.snapshot
-    if live_gates(snapshot)["nodeRepair"] and release_of(live_version(snapshot)) is None:
+    if live_gates(snapshot)[NODE_REPAIR] and release_of(live_version(snapshot)) is None:
         found.append(
             "Repair is on, and the latest read does not show Karpenter's version. Before 1.15 "
             "repair ignores budgets and holds, and from 1.16 it ignores those without reasons."

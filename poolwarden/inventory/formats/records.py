@@ -15,7 +15,7 @@ Path = tuple[str | int, ...]
 LineFinder = Callable[[Path], int | None]
 
 # The API groups of each kind that is read. The same name in another group is another thing.
-_GROUPS = {
+GROUPS_OF_KIND = {
     **{kind.name: (kind.group,) for kind in KINDS.values()},
     **dict.fromkeys(("Node", "Namespace", "Event"), ("",)),
     **dict.fromkeys(("PersistentVolume", "PersistentVolumeClaim"), ("",)),
@@ -86,7 +86,7 @@ Record = Found | Omission | Listing
 
 
 def known_kind(item: wire.Object) -> str | None:
-    groups = _GROUPS.get(item.kind)
+    groups = GROUPS_OF_KIND.get(item.kind)
     if groups and item.api_version.rpartition("/")[0] in groups:
         return item.kind
     return None

@@ -61,7 +61,7 @@ class Expected:
     pending: Mapping[str, Expectation] = field(default_factory=dict)
     outputs: dict[str, Output] = field(default_factory=dict)
 
-    def following(self, before: str, after: str, expectation: Expectation) -> "Expected":
+    def with_edit(self, before: str, after: str, expectation: Expectation) -> "Expected":
         """The new one builds on the one before it, so it answers for both."""
         self.outputs[after] = expectation.output
         others = {digest: each for digest, each in self.pending.items() if digest != before}

@@ -123,7 +123,7 @@ class Build(Root):
         if build.digest == self.digest:
             raise self.file.refusal("The edit was not made, because it would have had no effect.")
         expectation = Expectation(self.folder, build._files, output)
-        return after.expecting(after.expected.following(self.digest, build.digest, expectation))
+        return after.expecting(after.expected.with_edit(self.digest, build.digest, expectation))
 
     @cached_property
     def settings(self) -> Settings:

@@ -54,7 +54,7 @@ def render(
         if sum(map(len, printed.values())) > OUTPUT_BYTES:
             printed.clear()
         try:
-            printed[key] = _run(program, arguments, files, subject)
+            printed[key] = run_program(program, arguments, files, subject)
         except Unsafe as failure:  # Remembered, so that a slow one is waited for only once.
             printed[key] = failure.reason
     if key not in renders:
@@ -69,7 +69,7 @@ def render(
     return output
 
 
-def _run(
+def run_program(
     program: str, arguments: Sequence[str], files: Mapping[str, bytes], subject: SourceFile
 ) -> bytes:
     executable = shutil.which(program)

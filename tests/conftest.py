@@ -8,12 +8,12 @@ import portal.celery  # noqa: F401  Tasks go to the scratch broker, never to Cel
 
 pytest_plugins = [
     "tests.support.browser",
-    "tests.support.running",
     "tests.support.servers",
     "tests.support.speed.interpreter",
     "tests.support.speed.migrated",
     "tests.support.speed.scheduling",
     "tests.support.world",
+    "tests.support.running",  # After the plugins that it imports.
 ]
 
 settings.register_profile(

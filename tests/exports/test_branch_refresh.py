@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from apps.exports.models import Watch
 from apps.exports.selectors import open_pull_requests, repository_drift, watch_problem
 from apps.exports.tasks import reconcile
 from apps.reviews.models import Decision
@@ -38,6 +39,8 @@ from tests.support.speed.copies import copied
 def pushed(world, connected):
     decisions = [world.approve(pool, dumps.ONE) for pool in ("web", "builds")]
     exported(world)
+    # However old a copy is, only the test lets this timer run out.
+    Watch.objects.update(look_at=timezone.now() + timedelta(hours=1))
     return decisions
 
 

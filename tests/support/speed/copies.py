@@ -22,6 +22,7 @@ def copied(fixture):
     """For a fixture that only changes the database, the world and the files in its folder.
 
     Anything else, such as a patch, a server or a sent mail, would reach the first test alone.
+    It must take `world` or `bare_world`, and return rather than yield.
     """
 
     @wraps(fixture)

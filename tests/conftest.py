@@ -6,14 +6,15 @@ from hypothesis import HealthCheck, settings
 
 import portal.celery  # noqa: F401  Tasks go to the scratch broker, never to Celery's default one.
 
+# Each comes before those that import it.
 pytest_plugins = [
-    "tests.support.browser",
-    "tests.support.servers",
     "tests.support.speed.interpreter",
     "tests.support.speed.migrated",
     "tests.support.speed.scheduling",
+    "tests.support.browser",
+    "tests.support.running",
+    "tests.support.servers",
     "tests.support.world",
-    "tests.support.running",  # After the plugins that it imports.
 ]
 
 settings.register_profile(
